@@ -10,7 +10,7 @@ from ..values import Cause, Cell, Frozen, Target
 Status = Literal["pass", "loads", "fail", "error"]
 Stage = Literal["build", "load", "probe"]
 SubjectKind = Literal["image", "composed", "foreign"]
-EngineName = Literal["docker", "host"]
+EngineName = Literal["docker", "host", "kubernetes"]
 Outcome = Literal["ok", "failed", "skipped", "timeout", "crashed", "killed"]
 
 FORMAT = 1
@@ -94,6 +94,7 @@ class Record(Frozen):
     cell: RecordedCell
     subject: Subject
     target: Target
+    host: str | None = None  # a token that is the same for one host's records, and names nothing
     status: Status
     stage: Stage | None = None
     cause: Cause | None = None

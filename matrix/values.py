@@ -32,6 +32,7 @@ Axis = Literal["tensorflow", "cuda", "cudnn", "python"]
 AXES: tuple[Axis, ...] = ("tensorflow", "cuda", "cudnn", "python")
 Keep = Literal["best", "all", "none"]  # which cells get an image
 KEEPS: tuple[Keep, ...] = ("best", "all", "none")
+GPU_WAIT_SECONDS = 600
 TITLES = {"tensorflow": "TensorFlow", "cuda": "CUDA", "cudnn": "cuDNN", "python": "Python"}
 
 

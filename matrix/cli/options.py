@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from ..report.text import one_line
-from ..values import KEEPS
+from ..values import GPU_WAIT_SECONDS, KEEPS
 
 matrix = click.option(
     "-m",
@@ -51,6 +51,19 @@ require_gpu = click.option(
     "gpu",
     default=None,
     help="Refuse a host without a GPU, or leave this host's GPU alone.",
+)
+gpus = click.option(
+    "--gpus",
+    metavar="LIST",
+    help="Only these, by nvidia-smi's index, UUID or MIG id.  [default: CUDA_VISIBLE_DEVICES]",
+)
+gpu_wait = click.option(
+    "--gpu-wait",
+    type=click.IntRange(0),
+    default=GPU_WAIT_SECONDS,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for a GPU that other work has filled.",
 )
 time_scale = click.option(
     "--time-scale",

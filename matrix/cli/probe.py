@@ -14,6 +14,7 @@ from ..records.store import record_path
 from ..report.table import MEANINGS
 from ..report.text import one_line
 from ..run.foreign import probe_images
+from ..run.gpu_choice import parse_names
 from ..run.options import RunOptions
 from ..run.progress import Progress
 from ..text import quoted
@@ -26,6 +27,8 @@ from . import options
 @click.option("-m", "--matrix", metavar="FILE", help="Also run this matrix file's `probes`.")
 @options.results
 @options.require_gpu
+@options.gpus
+@options.gpu_wait
 @options.time_scale
 @options.as_json
 def command(
@@ -34,10 +37,12 @@ def command(
     matrix: str | None,
     results: Path,
     gpu: bool | None,
+    gpus: str | None,
+    gpu_wait: int,
     time_scale: float,
     as_json: bool,
 ) -> None:
-    """Run the probes in IMAGE, and write a record."""
+    """Run the probes in IMAGE, and write a record for each GPU model."""
     options.interrupt_on_signals()
     if not is_image_reference(image := image.strip()):
         raise InputError(
@@ -45,23 +50,27 @@ def command(
             "Give one such as tensorflow/tensorflow:2.19.0-gpu, or an image's id.",
         )
     scripts = load_matrix(matrix).scripts if matrix else ()
-    given = RunOptions(results, gpu=gpu, force=True, time_scale=time_scale)
+    names = parse_names(gpus, gpu)
+    given = RunOptions(
+        results, gpu=gpu, force=True, time_scale=time_scale, gpus=names, gpu_wait=gpu_wait
+    )
     with Progress() as progress:
         probed = probe_images([image], scripts, load_catalog(), (), given, progress, python)
     if probed.refusals:
         raise probed.refusals[0]
-    (record,) = probed.records
-    if as_json:
-        click.echo(record.model_dump_json())
-    else:
-        click.echo("\n".join(describe(record)))
-        click.echo(f"Wrote {record_path(results, record)}; `tfmatrix report` puts it in the table.")
-    if record.status == "error":
-        raise HostError(record.message, record.remedy)
+    for record in probed.records:
+        path = record_path(results, record)
+        lines = [*describe(record), f"Wrote {path}; `tfmatrix report` puts it in the table."]
+        click.echo(record.model_dump_json() if as_json else "\n".join(lines))
+    for record in probed.records:
+        if record.status == "error":
+            raise HostError(record.message, record.remedy)
 
 
 def describe(record: Record) -> Iterator[str]:
-    yield f"{record.status}: {record.subject.image} ({record.cell.id}). {MEANINGS[record.status]}"
+    where = f" on {one_line(record.target.gpu)}" if record.target.gpu else ""
+    what = f"{record.subject.image} ({record.cell.id}){where}"
+    yield f"{record.status}: {what}. {MEANINGS[record.status]}"
     versions = ", ".join(f"{name} {version}" for name, version in record.loaded.items())
     why = [f"{record.cause}: {record.message}", record.remedy] if record.status == "fail" else []
     yield from (f"  {one_line(line)}" for line in (versions, *why, *record.notes) if line)

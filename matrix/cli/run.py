@@ -1,6 +1,7 @@
 """`tfmatrix run`: builds and probes the cells, and writes the table."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ from ..errors import HostError
 from ..images.dockerfile import checked_word
 from ..plan.matrixfile import load_matrix
 from ..plan.planner import make_plan
+from ..plan.shards import Shard, shard_of
 from ..records.store import read_records
 from ..report.document import document_of
 from ..report.table import build_table
@@ -19,21 +21,28 @@ from ..report.terminal import print_grid
 from ..run.errands import fetch_plan, open_shell
 from ..run.flow import Outcome, run_plan
 from ..run.foreign import Probed, probe_images
+from ..run.gpu_choice import parse_names
 from ..run.options import RunOptions
 from ..run.progress import Progress
-from ..values import Keep, Target
+from ..run.selection import runnable
+from ..values import Keep
 from . import options
 from .probe import describe
 from .report import write_report
+from .shard import nothing_in
+from .shard import shard as shard_option
 
 
 @click.command("run")
 @options.matrix
 @options.only
+@shard_option
 @options.run_all
 @options.results
 @options.base
 @options.require_gpu
+@options.gpus
+@options.gpu_wait
 @options.engine
 @options.keep
 @click.option(
@@ -52,10 +61,13 @@ from .report import write_report
 def command(
     matrix: str,
     only: tuple[str, ...],
+    shard: Shard | None,
     run_all: bool,
     results: Path,
     base: str | None,
     gpu: bool | None,
+    gpus: str | None,
+    gpu_wait: int,
     engine: str,
     keep: Keep | None,
     share: bool,
@@ -75,7 +87,16 @@ def command(
     base = base and checked_word(base, "image reference")
     chosen = EngineOptions(engine, base, builder, build_network)
     given = RunOptions(results, run_all, gpu, keep, share, force, max_disk, time_scale, chosen)
+    given = replace(given, gpus=parse_names(gpus, gpu), gpu_wait=gpu_wait)
     asked = make_plan(loaded, catalog, only)
+    if shard:
+        runs = asked.images or runnable(asked, catalog, run_all, lambda _: None)
+        asked = shard_of(asked, catalog, shard, run_all)
+        if runs and not (asked.cells or asked.images):
+            click.echo(nothing_in(shard), err=True)
+            if as_json:
+                click.echo("{}")
+            return 0
     if fetch_only:
         with Progress() as progress:
             size = fetch_plan(asked, catalog, given, progress)
@@ -87,7 +108,7 @@ def command(
             return open_shell(asked, catalog, given, progress)
     stored = read_records(results)
     with Progress() as progress:
-        outcome, foreign = Outcome(Target(), (), ()), Probed()
+        outcome, foreign = Outcome(), Probed()
         if asked.cells or not asked.images:
             outcome = run_plan(asked, catalog, stored.records, given, progress)
         if asked.images:
@@ -97,7 +118,7 @@ def command(
     written, kept = [*outcome.written, *foreign.written], outcome.kept
 
     stored = read_records(results) if written else stored
-    plan = make_plan(loaded, catalog) if only else asked
+    plan = make_plan(loaded, catalog) if only or shard else asked
     table, page = write_report(plan, stored, catalog, matrix, results)
     if as_json:
         listed = [{"cell": i.title, "image": i.tag, "status": status} for i, status in kept]
@@ -110,8 +131,8 @@ def command(
         # The page has every record in the folder. The terminal gets what this run was asked for.
         ids = {planned.cell.id for planned in asked.cells}
         own = [record for record in stored.records if record.cell.id in ids]
-        if asked.cells:
-            print_grid(build_table(asked, own, catalog=catalog), Console(), outcome.target.id)
+        if outcome.targets:
+            print_grid(build_table(asked, own, catalog=catalog), Console(), outcome.targets[0].id)
         for record in foreign.records:
             click.echo("\n".join(describe(record)))
         for image, status in kept:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from ..errors import HostError
 from ..run.events import Seen, Transcript
-from ..run.gpus import Gpu, choose, find_gpus
+from ..run.gpu_choice import local_choice
+from ..run.gpus import Gpu, Inventory, freest_first
 from ..run.hardware import HOST_REMEDY
 from ..run.judge import judge_driver
 from ..values import Cause, Frozen, Target
@@ -42,7 +43,7 @@ class DriverFacts(Frozen):
         if self.standin:
             return Target()
         if self.gpus:
-            first = choose(list(self.gpus))[0]
+            first = freest_first(self.gpus)[0]
             return Target(
                 gpu=first.name, compute_capability=first.compute_capability, driver=first.driver
             )
@@ -51,8 +52,10 @@ class DriverFacts(Frozen):
 
 def gather_driver(python: str, variables: Mapping[str, str]) -> DriverFacts:
     def nvml() -> DriverFacts:
+        found = Inventory.here()
+        lost = (found.warnings[0], "Check `nvidia-smi -L`.") if found.unusable else None
         try:
-            return DriverFacts(gpus=tuple(find_gpus(or_else="")))
+            return DriverFacts(gpus=tuple(local_choice(found, (), "")), refusal=lost)
         except HostError as error:
             return DriverFacts(refusal=(error.message, error.remedy.strip()))
 
@@ -119,7 +122,7 @@ def check_driver(facts: DriverFacts) -> Check:
         message = "The driver that loads is tfmatrix's stand-in, which runs nothing."
         found = problem("no-gpu-visible", message, "Take its folder off LD_LIBRARY_PATH.")
     elif facts.gpus:
-        found = context_fault(facts)
+        found = context_fault(facts) or found
     elif found is None and facts.has_hardware:
         message = "CUDA lists a GPU, but NVML does not, so a run would leave it out."
         remedy = "Put the driver's libnvidia-ml.so.1 in `ldconfig -p` or on LD_LIBRARY_PATH."

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import socket
 from collections.abc import Iterator
 
 import docker
@@ -76,8 +77,19 @@ def doing(what: str) -> Iterator[None]:
         ) from None
 
 
+def remote_host(client: docker.DockerClient) -> str | None:
+    """The name of the engine's machine, unless it is this one."""
+    on_socket = client.api.base_url.startswith("http+docker://localhost")
+    if on_socket and not os.environ.get("DOCKER_HOST"):
+        return None
+    with doing("describe itself"):
+        name = str(client.info().get("Name") or "remote")
+    # A socket that DOCKER_HOST names may be another machine's, forwarded by ssh.
+    return None if on_socket and name == socket.gethostname() else name
+
+
 def is_local(client: docker.DockerClient) -> bool:
-    return client.api.base_url.startswith("http+docker://localhost")
+    return remote_host(client) is None
 
 
 def free_bytes(client: docker.DockerClient) -> int | None:

@@ -29,7 +29,7 @@ class DockerEngine:
         options: EngineOptions,
         say: Callable[[str], None],
     ) -> None:
-        self.client, self.remote = client, not docker_client.is_local(client)
+        self.client, self.remote = client, docker_client.remote_host(client)
         self._network, self._options, self._say = network, options, say
         self._debian = functools.cache(lambda: debian_base(client, network, say))
         self.images = DockerImages(client, network, options, self._debian)

@@ -18,7 +18,7 @@ Installer = Callable[[Part, Event], None]
 
 class Engine(Protocol):
     name: EngineName
-    remote: bool  # its GPUs and disk are not this machine's
+    remote: str | None  # its host's name, if its GPUs and disk are not this machine's
 
     @property
     def base(self) -> Base | None:

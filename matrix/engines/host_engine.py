@@ -38,7 +38,7 @@ _INSTALLER_SETTINGS = re.compile(r"(UV|PIP|CONDA|RATTLER)_.*|VIRTUAL_ENV")
 
 class HostEngine:
     name: EngineName = "host"
-    remote = False
+    remote: str | None = None
     base = None
     images = None
 

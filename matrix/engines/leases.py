@@ -22,6 +22,13 @@ class Leases:
             _lock(self._held[key], fcntl.LOCK_SH)
         os.utime(self._held[key])
 
+    def claim(self, key: str) -> bool:
+        """Takes `key` for this run alone, unless another has it."""
+        self._held[key] = self._open(key)
+        if not (claimed := _lock(self._held[key], fcntl.LOCK_EX | fcntl.LOCK_NB)):
+            self.release(key)
+        return claimed
+
     def release(self, key: str) -> None:
         if key in self._held:
             os.close(self._held.pop(key))

@@ -19,7 +19,8 @@ from ..plan.model import Plan
 from ..records.model import Record
 from ..report.text import one_line
 from ..run.flow import run_plan
-from ..run.gpus import choose, find_gpus, target_of
+from ..run.gpu_choice import find_gpus
+from ..run.gpus import by_model, target_of
 from ..run.options import RunOptions
 from ..run.progress import Progress
 from .connection import login_remedy
@@ -41,7 +42,7 @@ class Source:
         self._api, self._network, self._catalog = client.api, network, catalog
         self._options, self._progress = options, progress
         self._engine = DockerEngine(client, network, options.engine, progress.say)
-        self._measured: str | None = None
+        self._measured: set[str] = set()
 
     def has(self, claim: Claim) -> bool:
         """By its id, whatever its tags have been given to since."""
@@ -52,18 +53,17 @@ class Source:
         if hardware == UNVERIFIED:
             return True
         if self._measured or self._options.gpu is False:
-            return hardware == self._measured
+            return hardware in self._measured
         # Only a run tells which GPU a remote engine has.
-        return self._engine.remote or hardware == self._local_hardware
+        return bool(self._engine.remote) or hardware in self._local_hardware
 
     @functools.cached_property
-    def _local_hardware(self) -> str | None:
+    def _local_hardware(self) -> set[str]:
         try:
-            gpus = find_gpus()
-            return hardware_of(target_of(choose(gpus))) if gpus else None
+            return {hardware_of(target_of(model)) for model in by_model(find_gpus())}
         except HostError as error:  # it must not keep the images that are here from going
             self._progress.say(f"warning: no GPU can be used here. {error.message}")
-            return None
+            return set()
 
     @contextlib.contextmanager
     def built(self, plan: Plan, hardware: str) -> Iterator[Record]:
@@ -80,8 +80,9 @@ class Source:
             if not self._catalog.ptxas and self._inspect(named):
                 with doing("tag an image"):  # the cell's own name stays with the whole image
                     self._api.tag(named, REPOSITORY, planned.cell.id)
-        self._measured = hardware_of(outcome.target) if gpu else self._measured
-        record = outcome.written[-1]
+        if gpu:
+            self._measured = set(map(hardware_of, outcome.targets))
+        record = max(outcome.written, key=lambda each: hardware_of(each.target) == hardware)
         yield record
         image = images.all().get(record.subject.image or "")
         if image and image.tag not in before and record.status != "error":

@@ -21,7 +21,7 @@ ATTEMPTS = 2  # at one component in one run, so that a dead index does not stall
 
 
 class Components:
-    """Only installs run in other threads. Every decision is made in the caller's."""
+    """Only installs and `check` run in other threads. Every decision is made in the caller's."""
 
     def __init__(self, engine: Engine, disk: Disk, progress: Progress) -> None:
         self._engine, self._disk, self._progress = engine, disk, progress
@@ -29,28 +29,42 @@ class Components:
         self._pool = ThreadPoolExecutor(AT_ONCE)
         self._parts: dict[str, Part] = {}
         self._schedule: Schedule[str] = Schedule()
-        self._current: list[str] = []
+        self._in_use: Counter[str] = Counter()
+        self._damaged: set[str] = set()
         self._installs: dict[str, Future[None]] = {}
         self._checked: set[str] = set()
         self._failures: Counter[str] = Counter()
         disk.holders["components"] = self._held
 
     def expect(self, cells: Sequence[Sequence[Part]]) -> None:
-        """`prepare` will be called for each of these, in this order."""
-        self._finish_cell()
+        """`prepare` will be called for each of these, in this order. No cell is in use."""
+        self._give_back(list(self._in_use.elements()))
         self._parts |= {part.key: part for parts in cells for part in parts}
         self._schedule = Schedule([part.key for part in parts] for parts in cells)
 
+    def fits(self, parts: Sequence[Part]) -> bool:
+        """Whether they can be prepared beside the cells in use, at the cost of no best image."""
+        keys = [part.key for part in parts]
+        self._in_use.update(keys)
+        try:
+            needed = sum(part.size for part in self._missing(parts))
+            return not self._damaged and self._disk.could_fit(needed, Use.NEEDED_LATER)
+        finally:
+            self._in_use.subtract(keys)
+
     def prepare(self, parts: Sequence[Part]) -> Place:
-        """Raises BuildFailed or HostError."""
+        """They are in use until `release`, also if this raises BuildFailed or HostError."""
         self.install(parts)
         return self._engine.compose(parts)
 
     def install(self, parts: Sequence[Part]) -> None:
-        self._finish_cell()
-        self._current = [part.key for part in parts]
-        for key in self._current:
+        keys = [part.key for part in parts]
+        self._in_use.update(keys)
+        self._schedule.done(key for key in keys if self._is_needed(key))
+        for key in keys:
             self._leases.hold(key)
+        while self._damaged:
+            self._checked.discard(self._damaged.pop())
         installed = self._engine.installed().keys() - self._checked - self._installs.keys()
         self._discard_damaged([part for part in parts if part.key in installed])
         missing = self._missing(parts)
@@ -68,9 +82,14 @@ class Components:
                     self._progress.show(f"installing {part.component.name}")
                 self._collect(part, install)
 
+    def release(self, parts: Sequence[Part]) -> None:
+        self._give_back([part.key for part in parts])
+
     def check(self, parts: Sequence[Part]) -> None:
         """Before a cell is blamed: raises HostError if a component has lost files."""
-        if damaged := self._discard_damaged(parts):
+        if damaged := [part for part in parts if not self._engine.intact(part)]:
+            # They are mended only once no other cell is using them, or that one would be blamed.
+            self._damaged.update(part.key for part in damaged)
             raise HostError(
                 f"Something else removed files of {damaged[0].component.name}.",
                 "Run again: it will be installed afresh.",
@@ -101,12 +120,12 @@ class Components:
                     self._engine.uninstall(part.key)
         return damaged
 
-    def _finish_cell(self) -> None:
+    def _give_back(self, keys: Sequence[str]) -> None:
+        self._in_use.subtract(keys)
         built_on = {each.key for key in self._installs for each in self._parts[key].needs}
-        for key in set(self._current) - built_on:
-            self._leases.release(key)
-        self._schedule.done(key for key in self._current if self._is_needed(key))
-        self._current = []
+        for key in set(keys) - built_on:
+            if not self._in_use[key]:
+                self._leases.release(key)
 
     def _is_needed(self, key: str) -> bool:
         return self._schedule.next_use(key) < float("inf")
@@ -159,7 +178,7 @@ class Components:
         for key, size in self._engine.installed().items():
             if key in writing:
                 continue
-            if key in self._current:
+            if self._in_use[key]:
                 yield Held(size, Use.NEEDED_NOW)
             elif self._is_needed(key):
                 order = -self._schedule.next_use(key)

@@ -6,10 +6,11 @@ from ..catalog.store import Catalog
 from ..errors import HostError, InputError
 from ..plan.disk import OVERHEAD_BYTES, installed_bytes
 from ..plan.model import Plan
+from .bench import Order
 from .options import RunOptions
 from .progress import Progress
 from .selection import runnable
-from .suite import expectations, suite_job
+from .suite import expectations
 from .workshop import open_workshop
 
 _SHELL = ("sh", "-c", "command -v bash > /dev/null && exec bash --norc; exec sh")
@@ -40,12 +41,14 @@ def open_shell(plan: Plan, catalog: Catalog, options: RunOptions, progress: Prog
         raise InputError(f"--shell opens one cell, not {len(plan.cells)}.", "Pick it with --only.")
     (planned,) = runnable(plan, catalog, True, progress.say)
     with open_workshop([planned], plan.base, catalog, options, progress) as shop:
-        hardware = shop.measure()
-        if hardware.fault:
-            raise HostError(hardware.fault.message, hardware.fault.remedy)
-        place = shop.compose(shop.recipes[planned.cell.id].parts)
+        bench = min(shop.benches(), key=lambda bench: bench.fault is not None)
+        if bench.fault:
+            raise HostError(bench.fault.message, bench.fault.remedy)
+        id, recipe = planned.cell.id, shop.recipes[planned.cell.id]
+        place = shop.compose(recipe.parts)
         expect = expectations(planned.cell, catalog, place.prefixes)
-        job = suite_job(expect, hardware.gpus, hardware.standin, 1, scripts=plan.scripts)
-        progress.stop()
-        progress.say(f"This is {planned.cell.id}. `{' '.join(job.command)}` runs the probes.")
-        return shop.engine.run_attached(place, replace(job, command=_SHELL))
+        order = Order(id, recipe.subject, place, expect, plan.scripts, show=progress.show)
+        with bench.lend(order) as job:
+            progress.stop()
+            progress.say(f"This is {id}. `{' '.join(job.command)}` runs the probes.")
+            return shop.engine.run_attached(place, replace(job, command=_SHELL))

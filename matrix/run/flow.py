@@ -1,6 +1,7 @@
 """A whole run, as a list of steps."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from ..catalog.store import Catalog
@@ -11,20 +12,22 @@ from ..plan.model import Plan, PlannedCell
 from ..plan.planner import plan_for
 from ..records.model import Record, Status
 from ..values import Target
-from .gpus import choose, target_of
+from .bench import Bench
+from .history import History
 from .options import RunOptions
 from .progress import Progress
 from .runner import Runner
 from .selection import runnable
-from .work import Work
-from .workshop import open_workshop
+from .suite import suite_hash
+from .work import Assignment, Work
+from .workshop import Workshop, open_workshop
 
 
 @dataclass(frozen=True)
 class Outcome:
-    target: Target
-    written: Sequence[Record]
-    kept: Sequence[tuple[Image, Status]]
+    targets: Sequence[Target] = ()
+    written: Sequence[Record] = ()
+    kept: Sequence[tuple[Image, Status]] = ()
 
 
 def run_plan(
@@ -33,56 +36,67 @@ def run_plan(
     cells = runnable(plan, catalog, options.run_all, progress.say)
     check_writable(options.results)
     with open_workshop(cells, plan.base, catalog, options, progress) as shop:
-        keep = (options.keep or plan.keep) if shop.engine.images else "none"
-
-        def work_on(target: Target, afresh: bool) -> Work:
-            own = _for_target(plan, catalog, target, options.run_all) if target.gpu else cells
-            known = () if afresh else earlier
-            return Work(
-                shop, own, target, known, scripts=plan.scripts, keep=keep, share=options.share
-            )
-
-        # What NVML says is enough to see that nothing has changed. It cannot see a remote engine.
-        target = target_of(choose(shop.gpus)) if shop.gpus else Target()
-        work = work_on(target, options.force)
-        if shop.gpus != [] and work.idle():
+        run = Run(shop, plan, cells, () if options.force else earlier, options)
+        # What NVML says is enough to see that nothing has changed.
+        if (targets := shop.hardware.expected) and (work := run.work(targets)).idle():
             work.say_why_idle()
-            return Outcome(target, (), work.kept())
-        hardware = shop.measure()
-        work = work_on(hardware.target, options.force or hardware.fault is not None)
-        _say_ruled_out(plan, catalog, hardware.target, options.run_all, progress)
-        runner = Runner(
-            shop.engine,
-            hardware,
-            work.history,
-            progress,
-            options,
-            shop.network.redact,
-            plan.scripts,
-        )
-        for attempt, title in work.attempts():
-            runner.run(attempt, title)
-        return Outcome(hardware.target, runner.written, work.kept())
+            return Outcome(targets, (), work.kept())
+        return run.on(shop.benches())
 
 
-def _for_target(
-    plan: Plan, catalog: Catalog, target: Target, run_all: bool
-) -> Sequence[PlannedCell]:
-    """Leaves out the cells that this GPU or its driver rules out."""
-    try:
-        return runnable(plan_for(plan, catalog, target), catalog, run_all, lambda _: None)
-    except InputError as error:
-        raise HostError(f"On this host's GPU and driver: {error.message}", error.remedy) from None
+@dataclass(frozen=True)
+class Run:
+    shop: Workshop
+    plan: Plan
+    cells: Sequence[PlannedCell]  # those of the plan that can run on some target
+    earlier: Sequence[Record]
+    options: RunOptions
 
+    def on(self, benches: Sequence[Bench]) -> Outcome:
+        shop, targets = self.shop, [bench.target for bench in benches]
+        # A bench that cannot be used says so in a record of every cell.
+        work = self.work(targets, afresh=[bench.target for bench in benches if bench.fault])
+        for target in targets:
+            self._say_ruled_out(target)
+        runner = Runner(self.options, shop.progress, shop.network.redact, self.plan.scripts)
+        with closing(runner):
+            work.do(runner, benches)
+        return Outcome(targets, runner.written, work.kept())
 
-def _say_ruled_out(
-    plan: Plan, catalog: Catalog, target: Target, run_all: bool, progress: Progress
-) -> None:
-    if run_all or target.gpu is None:
-        return
-    pairs = zip(plan.cells, plan_for(plan, catalog, target).cells, strict=True)
-    if lost := [new for old, new in pairs if new.ruled_out > old.ruled_out]:
-        first = lost[0].findings[0]
-        progress.say(
-            f"Cells that this GPU or driver rules out: {len(lost)}. {first.message} {first.remedy}"
-        )
+    def work(self, targets: Sequence[Target], afresh: Sequence[Target] = ()) -> Work:
+        shop, options, assignments, refusals = self.shop, self.options, [], []
+        prints = {id: recipe.subject.fingerprint for id, recipe in shop.recipes.items()}
+        for target in targets:
+            known = () if target in afresh else self.earlier
+            history = History(known, prints, suite_hash(self.plan.scripts), target)
+            try:
+                assignments.append(Assignment(target, self._cells_for(target), history))
+            except InputError as error:
+                assignments.append(Assignment(target, (), history))
+                refusals.append(error)
+        if len(refusals) == len(targets):
+            message = f"On this host's GPU and driver: {refusals[0].message}"
+            raise HostError(message, refusals[0].remedy)
+        keep = (options.keep or self.plan.keep) if shop.engine.images else "none"
+        return Work(shop, assignments, keep=keep, share=options.share)
+
+    def _cells_for(self, target: Target) -> Sequence[PlannedCell]:
+        """Leaves out those that this GPU or its driver rules out."""
+        if target.gpu is None:
+            return self.cells
+        catalog = self.shop.catalog
+        narrowed = plan_for(self.plan, catalog, target)
+        left = {p.cell for p in runnable(narrowed, catalog, self.options.run_all, lambda _: None)}
+        return [planned for planned in self.cells if planned.cell in left]
+
+    def _say_ruled_out(self, target: Target) -> None:
+        if self.options.run_all or target.gpu is None:
+            return
+        narrowed = plan_for(self.plan, self.shop.catalog, target)
+        pairs = zip(self.plan.cells, narrowed.cells, strict=True)
+        if lost := [new for old, new in pairs if new.ruled_out > old.ruled_out]:
+            first = lost[0].findings[0]
+            self.shop.progress.say(
+                f"Cells that the {target.gpu} or its driver rules out: {len(lost)}. "
+                f"{first.message} {first.remedy}"
+            )

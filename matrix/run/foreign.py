@@ -19,7 +19,8 @@ from ..images.network import read_network
 from ..plan.additions import Script
 from ..records.model import Record, Subject
 from ..values import minor_of
-from .hardware import gpus_to_use, with_gpus, without_gpu
+from .gpu_bench import GpuBench
+from .hardware import Hardware
 from .history import History
 from .options import RunOptions
 from .progress import Progress
@@ -30,7 +31,7 @@ from .survey import Survey, survey
 
 @dataclass
 class Probed:
-    records: list[Record] = field(default_factory=list)  # each image's newest
+    records: list[Record] = field(default_factory=list)  # each image's newest, on each target
     written: list[Record] = field(default_factory=list)
     refusals: list[TfmatrixError] = field(default_factory=list)  # why the others have none
 
@@ -52,32 +53,35 @@ def probe_images(
     check_writable(options.results)
     with closing(DockerEngine(connect(), network, options.engine, progress.say)) as engine:
         engine.remove_leftovers()
-        gpus, probed = gpus_to_use(engine, options.gpu), Probed()
-        cpu = without_gpu(engine, progress) if gpus is None else None
+        hardware, probed = Hardware(engine, options, progress), Probed()
         for number, reference in enumerate(references, start=1):
             find = partial(_attempt, engine, reference, python, catalog, progress)
             try:
                 attempt = find(None)
                 # Each image is asked, since one may hide the driver behind a libcuda of its own.
-                hardware = cpu or with_gpus(engine, gpus or [], attempt.prepare(), progress)
-                attempt = find(hardware.gpus) if hardware.gpus and not hardware.fault else attempt
+                benches = hardware.benches(attempt.prepare)
+                working = [b for b in benches if isinstance(b, GpuBench) and not b.fault]
+                attempt = find(working[0].request) if working else attempt
             except TfmatrixError as error:
                 if len(references) > 1:
                     progress.say(f"{reference} is left out. {error.message}")
                 probed.refusals.append(error)
                 continue
-            known = () if options.force or hardware.fault else earlier
-            prints = {attempt.id: attempt.subject.fingerprint}
-            history = History(known, prints, suite_hash(scripts), hardware.target)
-            if history.settled(attempt.id):
-                progress.say(f"{reference} is unchanged, so skipped. --force probes it again.")
-            else:
-                runner = Runner(
-                    engine, hardware, history, progress, options, network.redact, scripts
-                )
-                runner.run(attempt, f"{number}/{len(references)} {reference}")
-                probed.written += runner.written
-            probed.records.append(history.last[attempt.id])
+            prints, histories = {attempt.id: attempt.subject.fingerprint}, []
+            with closing(Runner(options, progress, network.redact, scripts)) as runner:
+                for bench in benches:
+                    known = () if options.force or bench.fault else earlier
+                    histories.append(History(known, prints, suite_hash(scripts), bench.target))
+                    if histories[-1].settled(attempt.id):
+                        progress.say(
+                            f"{reference} is unchanged, so skipped. --force probes it again."
+                        )
+                    else:
+                        title = f"{number}/{len(references)} {reference}"
+                        runner.start(attempt, bench, histories[-1], title)
+                runner.finish()
+            probed.written += runner.written
+            probed.records += [history.last[attempt.id] for history in histories]
         return probed
 
 

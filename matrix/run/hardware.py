@@ -1,19 +1,23 @@
 """Settles what the cells will run on, before the first of them is built."""
 
-import os
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 from ..engines.engine import Engine
 from ..engines.jobs import GpuRequest, Place
 from ..errors import HostError
+from ..records.hosts import host_token
 from ..values import Target
-from .events import Transcript
-from .gpus import Gpu, choose, find_gpus, target_of
-from .judge import RUNTIME_REMEDY, Judgement, host_fault, judge_driver
+from .bench import CpuBench
+from .gpu_access import Access, Checked, remote_inventory
+from .gpu_bench import GpuBench
+from .gpu_choice import local_choice, named
+from .gpu_pool import GpuPool
+from .gpus import OR_WITHOUT, Gpu, Inventory, by_model, freest_first, target_of
+from .judge import RUNTIME_REMEDY, Judgement
+from .options import RunOptions
 from .progress import Progress
-from .suite import context_job
 
 NO_GPU = (
     "Running without a GPU: TensorFlow's loader is checked against a stand-in driver, and the "
@@ -23,88 +27,119 @@ HOST_REMEDY = (
     "Check that `nvidia-smi` works here, and that the driver's libcuda.so.1 is in `ldconfig -p` or "
     "on LD_LIBRARY_PATH. Under Slurm, ask for a GPU with --gres=gpu:1."
 )
+UUID_LENGTH = 40
 
 
-@dataclass(frozen=True)
 class Hardware:
-    target: Target = field(default_factory=Target)
-    gpus: GpuRequest | None = None
-    standin: Mapping[str, bytes] = field(default_factory=dict)
-    fault: Judgement | None = None  # there is a GPU, and no container can use it
+    """An engine's GPUs, less those that the user left out."""
 
+    def __init__(self, engine: Engine, options: RunOptions, progress: Progress) -> None:
+        self._engine, self._options, self._progress = engine, options, progress
+        self._host, self._found = host_token(engine.remote), Inventory()
+        self._gpus: list[Gpu] | None = [] if options.gpu is False else None  # None until known
+        # A container that is given all GPUs sees no MIG instance, so whole ids are passed on.
+        whole = options.gpus and all(len(name) >= UUID_LENGTH for name in options.gpus)
+        self._listed = options.gpus if whole else ("all",)
+        if self._gpus is None and not engine.remote:
+            self._found = Inventory.here()
+            self._settle(local_choice(self._found, options.gpus), "This host")
 
-def gpus_to_use(engine: Engine, wanted: bool | None) -> list[Gpu] | None:
-    """None to run without one. Empty for a remote engine, of which NVML here says nothing."""
-    if wanted is not False and engine.remote:
-        return []
-    found = [] if wanted is False else find_gpus()
-    if wanted and not found:
-        raise HostError(
-            "This host has no NVIDIA GPU, and --require-gpu was given.",
-            "Run on a GPU host, or leave the option out to check that the cells load.",
-        )
-    return found or None
+    @property
+    def expected(self) -> list[Target] | None:
+        """Known without a job, and so None for a remote engine."""
+        if self._gpus is None:
+            return None
+        return [target_of(model) for model in by_model(self._gpus)] or [Target()]
 
+    def benches(self, python: Callable[[], Place]) -> Sequence[CpuBench | GpuBench]:
+        """One for each GPU model. `python` gives a place in which the checks can run."""
+        if self._gpus is None:
+            self._found = self._ask_remote(python())
+            self._settle(named(self._found, self._options.gpus), "The remote engine's host")
+        if not self._gpus:
+            return [self._cpu]
+        place = python()
+        self._progress.show("checking that a job can use the GPU")
+        return [self._bench(freest_first(model), place) for model in by_model(self._gpus)]
 
-def without_gpu(engine: Engine, progress: Progress) -> Hardware:
-    progress.say(NO_GPU)
-    progress.show("preparing the stand-in driver")
-    return Hardware(standin=engine.standin())
+    @cached_property
+    def _cpu(self) -> CpuBench:
+        self._progress.say(NO_GPU)
+        self._progress.show("preparing the stand-in driver")
+        return CpuBench(self._engine, self._host, self._engine.standin())
 
-
-def with_gpus(engine: Engine, found: list[Gpu], python: Place, progress: Progress) -> Hardware:
-    """Creates a CUDA context with Python alone. `found` is empty for a remote engine."""
-    chosen = choose(found) if found else []
-    # WSL cannot attach one GPU alone.
-    by_uuid = chosen and not os.path.exists("/dev/dxg")
-    uuids = tuple(gpu.uuid for gpu in chosen) if by_uuid else ("all",)
-    progress.show("checking that a job can use the GPU")
-    tried = []
-    for through in engine.attachments():
-        tried.append(check_gpus(engine, python, GpuRequest(uuids, through)))
-        if tried[-1].fault and tried[-1].fault.cause == "driver-too-old":
-            del tried[:-1]  # another way might skip the check, which `docker run --gpus` makes
-            break
-        if tried[-1].fault is None:
-            target = tried[-1].target
-            progress.say(
-                f"Running on {target.gpu_count} × {target.gpu} with driver {target.driver}, "
-                f"attached by {through}."
+    def _settle(self, gpus: list[Gpu], host: str) -> None:
+        if not gpus and (self._options.gpu or self._options.gpus):
+            raise HostError(
+                f"{host} has no NVIDIA GPU, and --require-gpu or --gpus was given.",
+                "Run on a GPU host, or leave the option out to check that the cells load.",
             )
-            return tried[-1]
-    if engine.base is None and (fault := tried[0].fault) and fault.cause == "container-runtime":
-        fault = replace(fault, cause="no-gpu-visible", remedy=HOST_REMEDY)
-        return Hardware(target_of(chosen), fault=fault)
+        for warning in self._found.warnings:
+            self._progress.say(f"warning: {warning}")
+        self._gpus = gpus
+
+    def _ask_remote(self, place: Place) -> Inventory:
+        refusals = []
+        for through in self._engine.attachments():
+            try:
+                found = remote_inventory(self._engine, place, GpuRequest(self._listed, through))
+            except HostError as error:
+                refusals.append(error.message)
+                continue
+            if found.gpus or found.unusable:
+                found.check(host="The remote engine's host")
+                return found
+        # A container without a GPU still sees the host's PCI devices.
+        if remote_inventory(self._engine, place, None) == Inventory():
+            return Inventory()
+        message = "The remote engine's host has an NVIDIA GPU, and a container cannot reach it."
+        raise HostError(" ".join([message, *refusals[:1]]), f"{RUNTIME_REMEDY} {OR_WITHOUT}")
+
+    def _bench(self, model: Sequence[Gpu], place: Place) -> GpuBench:
+        """Each GPU is checked, so that one that is broken spoils no cell."""
+        engine, wsl = self._engine, self._found.wsl
+        ways = [Access(engine, way, wsl, self._listed) for way in engine.attachments()]
+        working, faults, target = [], {}, None
+        for gpu in model:
+            access, checked = _first_that_works(ways, place, gpu)
+            if _usable(checked):
+                ways, target = [access], target or checked.target
+                working.append(gpu)
+            elif checked.fault:
+                faults[gpu.index] = self._worded(checked.fault)
+        listed, say = target_of(working or model), self._progress.say
+        target = (target or listed).model_copy(update={"gpu_count": listed.gpu_count})
+        pool = GpuPool(working, self._options.gpu_wait)
+        bench = GpuBench(ways[0], working or model, pool, target, self._host, say)
+        if not working:
+            return replace(bench, fault=next(iter(faults.values())))
+        for index, fault in faults.items():
+            say(f"warning: GPU {index} is left out. {fault.message}")
+        say(
+            f"Running on {len(working)} × {target.gpu} with driver {target.driver}, "
+            f"attached by {ways[0].through}."
+        )
+        return bench
+
+    def _worded(self, fault: Judgement) -> Judgement:
+        if self._engine.name == "host" and fault.cause == "container-runtime":
+            return replace(fault, cause="no-gpu-visible", remedy=HOST_REMEDY)
+        return fault
+
+
+def _usable(checked: Checked) -> bool:
+    """A GPU that is only busy is waited for."""
+    return checked.fault is None or checked.fault.cause == "out-of-memory"
+
+
+def _first_that_works(ways: Sequence[Access], place: Place, gpu: Gpu) -> tuple[Access, Checked]:
+    faults = []
+    for access in ways:
+        checked = access.check(place, [gpu])
+        # Another way might skip the check of the driver, which `docker run --gpus` makes.
+        if not checked.fault or _usable(checked) or checked.fault.cause == "driver-too-old":
+            return access, checked
+        faults.append(checked.fault)
     # A container that reached the driver says more than one that could not start.
-    faults = [hardware.fault for hardware in tried if hardware.fault]
     fault = next((each for each in faults if each.cause != "container-runtime"), faults[0])
-    if not chosen:
-        remedy = f"{fault.remedy} If that host has no GPU, pass --no-gpu."
-        raise HostError(f"The remote engine offers no GPU. {fault.message}", remedy)
-    return Hardware(
-        target_of(chosen), fault=replace(fault, log="\n".join(f.message for f in faults))
-    )
-
-
-def check_gpus(engine: Engine, place: Place, gpus: GpuRequest) -> Hardware:
-    transcript = Transcript()
-    try:
-        finished = engine.run(place, context_job(gpus, place.python), transcript.read)
-    except HostError as error:
-        if demand := re.search(r"unsatisfied condition: (cuda>=[\d.]+)", error.message):
-            message = f"The image demands {demand[1]} of the driver, in NVIDIA_REQUIRE_CUDA."
-            return Hardware(fault=host_fault("driver-too-old", message))
-        message = f"A GPU cannot be attached by {gpus.through}. {error.message}"
-        return Hardware(fault=host_fault("container-runtime", message, RUNTIME_REMEDY))
-    if transcript.seen is None:
-        message = f"The check of the GPU ended with exit code {finished.exit_code}. {finished.log}"
-        return Hardware(fault=host_fault("container-runtime", message, RUNTIME_REMEDY))
-    seen = transcript.seen
-    if gpus.uuids == ("all",) and not gpus.visible and len(seen.gpus) > 1:
-        # All were attached, so the choice is made inside, by the container's own numbers.
-        inside = [
-            Gpu(str(n), gpu.name, None, gpu.free_bytes, "") for n, gpu in enumerate(seen.gpus)
-        ]
-        visible = tuple(gpu.uuid for gpu in choose(inside))
-        return check_gpus(engine, place, replace(gpus, visible=visible))
-    return Hardware(seen.target, gpus, fault=judge_driver(seen))
+    return ways[0], Checked(fault=replace(fault, log="\n".join(f.message for f in faults)))

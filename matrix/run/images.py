@@ -1,5 +1,6 @@
 """Builds the images that are wanted, and keeps the best one of each TensorFlow."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -17,6 +18,7 @@ from .progress import Progress
 from .space import Disk, Held, Use
 
 Judged = tuple[PlannedCell, Status | None]  # None where no record speaks for it
+_RANK = (None, "fail", "loads", "pass")
 
 
 def merit(judged: Judged) -> tuple[object, ...]:
@@ -37,35 +39,33 @@ class Images:
         store: DockerImages,
         cells: Iterable[PlannedCell],
         recipes: Mapping[str, Recipe],
-        history: History,
+        histories: Sequence[History],  # one for each target
         disk: Disk,
         progress: Progress,
     ) -> None:
-        self._store, self._history, self._disk, self._progress = store, history, disk, progress
+        self._store, self._histories, self._disk, self._progress = store, histories, disk, progress
         self._cells = {planned.cell.id: planned for planned in cells}
         self._recipes = recipes
         self._stages: set[Component] = set()
         self._building: set[Component] = set()
         self._later: Schedule[Component] = Schedule()
+        self._in_use: Counter[str] = Counter()  # by tag
 
-    def unprobed(self) -> list[PlannedCell]:
+    def unprobed(self, cells: Iterable[PlannedCell], history: History) -> list[PlannedCell]:
         """The cells with no verdict on an image, or whose image was built again since."""
         rebuilt = {
             image.title
-            for image, (_, status) in self._judged().items()
+            for image, (_, status) in self._judged(self._own(), history).items()
             if status is None and image.tag == self._recipes[image.title].tag
         }
-        settled = self._history.settled_in_image
-        return [planned for id, planned in self._cells.items() if id in rebuilt or not settled(id)]
+        settled = history.settled_in_image
+        return [p for p in cells if p.cell.id in rebuilt or not settled(p.cell.id)]
 
-    def lacking(self) -> list[PlannedCell]:
-        """The best cell of each TensorFlow that has no working image, newest first."""
-        have, verdicts = best_cells(self._judged().values()), self._history.verdicts
-        best = best_cells(
-            (p, verdicts[id].status) for id, p in self._cells.items() if id in verdicts
-        )
-        lacking = (planned for tensorflow, planned in best.items() if tensorflow not in have)
-        return sorted(lacking, key=lambda planned: planned.cell.order, reverse=True)
+    def lacking(self, cells: Iterable[PlannedCell], history: History) -> list[PlannedCell]:
+        """The best cell of each TensorFlow that has no working image on that target."""
+        have, verdicts = best_cells(self._judged(self._own(), history).values()), history.verdicts
+        best = best_cells((p, verdicts[p.cell.id].status) for p in cells if p.cell.id in verdicts)
+        return [planned for tensorflow, planned in best.items() if tensorflow not in have]
 
     def fits(self, recipe: Recipe) -> bool:
         """Without costing another TensorFlow its best image."""
@@ -74,7 +74,8 @@ class Images:
         return not needed or self._disk.could_fit(needed, Use.NEEDED_LATER)
 
     def prepare(self, recipe: Recipe, later: Sequence[Recipe]) -> Place:
-        """Raises BuildFailed or HostError."""
+        """It is in use until `release`, also if this raises BuildFailed or HostError."""
+        self._in_use[recipe.tag] += 1
         self._building = set(recipe.components)
         self._later = Schedule(each.components for each in later)
         if needed := self._needed(recipe):
@@ -88,17 +89,24 @@ class Images:
             self._drop(*self._stages.difference(self._later.needed()))
         return Place(image.id, prefixes=image_prefixes(recipe.components))
 
+    def release(self, recipe: Recipe) -> None:
+        self._in_use[recipe.tag] -= 1
+
     def kept(self) -> list[tuple[Image, Status]]:
-        """The images that are on the engine, and worked when they were probed."""
-        judged = sorted(self._judged().items(), key=lambda item: item[1][0].cell.order)
+        """The images that are on the engine, and worked on some target when they were probed."""
+        judged = sorted(self._at_best(self._own()).items(), key=lambda item: item[1][0].cell.order)
         return [(image, status) for image, (_, status) in judged if status in ("pass", "loads")]
 
     def held(self) -> Iterator[Held]:
-        judged = self._judged()
-        best = best_cells(judged.values()).values()
+        images = self._own()
+        judged = self._at_best(images)
+        on_each = (best_cells(self._judged(images, each).values()) for each in self._histories)
+        best = [planned for cells in on_each for planned in cells.values()]
         for place, image in enumerate(sorted(judged, key=lambda image: merit(judged[image]))):
             planned, status = judged[image]
-            if status == "fail" or image.tag != self._recipes[image.title].tag:
+            if self._in_use[image.tag]:
+                use = Use.NEEDED_NOW
+            elif status == "fail" or image.tag != self._recipes[image.title].tag:
                 use = Use.STALE_IMAGE
             else:  # one with no verdict here may be known good on another driver
                 use = Use.BEST_IMAGE if status is None or planned in best else Use.SPARE_IMAGE
@@ -124,10 +132,19 @@ class Images:
         self._stages.difference_update(stages)
         return True
 
-    def _judged(self) -> dict[Image, Judged]:
-        """This matrix's images, each with the status that was measured in that very image."""
+    def _own(self) -> list[Image]:
+        return [image for image in self._store.all().values() if image.title in self._cells]
+
+    def _judged(self, images: Iterable[Image], history: History) -> dict[Image, Judged]:
+        """Each with the status that was measured in that very image."""
         return {
-            image: (self._cells[image.title], self._history.status_of_image(image.title, image.id))
-            for image in self._store.all().values()
-            if image.title in self._cells
+            image: (self._cells[image.title], history.status_of_image(image.title, image.id))
+            for image in images
+        }
+
+    def _at_best(self, images: Sequence[Image]) -> dict[Image, Judged]:
+        on_each = [self._judged(images, history) for history in self._histories]
+        return {
+            image: max((judged[image] for judged in on_each), key=lambda j: _RANK.index(j[1]))
+            for image in images
         }

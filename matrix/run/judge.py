@@ -11,14 +11,12 @@ from ..records.model import ProbeResult, Record, Stage, Status
 from ..values import Cause
 from .causes import DISK_FULL, cause_in, host_sign_in, remedy_for
 from .events import Seen, Transcript
+from .gpus import has_room
 
 LOADER = "libraries"
 INSTALLER_UNUSABLE = 65  # install.py's exit code when the packages themselves are at fault
-# The capped probes take two logical GPUs of 1 GiB, beside the CUDA context.
-NEEDED_GPU_BYTES = 3 << 30
 PACKAGES_REMEDY = "Loosen the pins in `packages`, or leave this cell out."
 IDLE_SHARE = 0.85
-BUSY_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ def judge_driver(seen: Seen) -> Judgement | None:
                 return host_fault("driver-mismatch", message)
         return host_fault("container-runtime", message, RUNTIME_REMEDY)
     for gpu in seen.gpus:
-        if (gpu.free_bytes or 0) < min(NEEDED_GPU_BYTES, BUSY_SHARE * gpu.memory_bytes):
+        if not has_room(gpu.free_bytes or 0, gpu.memory_bytes):
             free = f"{(gpu.free_bytes or 0) >> 20} of {gpu.memory_bytes >> 20} MiB"
             return host_fault("out-of-memory", f"The GPU is busy: only {free} are free.")
     return None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..engines.options import EngineOptions
-from ..values import Keep
+from ..values import GPU_WAIT_SECONDS, Keep
 
 
 @dataclass(frozen=True)
@@ -18,3 +18,5 @@ class RunOptions:
     max_disk: int | None = None
     time_scale: float = 1
     engine: EngineOptions = field(default_factory=EngineOptions)
+    gpus: tuple[str, ...] = ()  # as --gpus names them
+    gpu_wait: float = GPU_WAIT_SECONDS  # for a GPU that other work has filled

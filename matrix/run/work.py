@@ -1,129 +1,170 @@
-"""What is left to do on one target, and the order in which it is done."""
+"""What is left to do on each target, and the order in which it is done."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..engines.docker_images import Image
 from ..engines.jobs import Place
-from ..plan.additions import Script
 from ..plan.disk import OVERHEAD_BYTES
 from ..plan.model import PlannedCell
 from ..plan.order import cheapest_order
-from ..records.model import Record, Status, Subject
+from ..records.model import Status, Subject
 from ..values import Keep, Target
+from .bench import Bench
 from .history import History
 from .images import Images
 from .recording import component_notes
-from .runner import Attempt
-from .suite import expectations, suite_hash
+from .runner import Attempt, Runner
+from .suite import expectations
 from .workshop import Workshop
 
-Titled = tuple[Attempt, str]  # with its place in the run, to show
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """The cells that one target is to have verdicts on."""
+
+    target: Target
+    cells: Sequence[PlannedCell]
+    history: History
+
+
+Task = tuple[PlannedCell, Assignment]
 
 
 class Work:
     def __init__(
-        self,
-        shop: Workshop,
-        cells: Sequence[PlannedCell],
-        target: Target,
-        earlier: Iterable[Record],
-        *,
-        scripts: tuple[Script, ...],
-        keep: Keep,
-        share: bool,
+        self, shop: Workshop, assignments: Sequence[Assignment], *, keep: Keep, share: bool
     ) -> None:
-        self._shop, self._cells, self._keep = shop, cells, keep
-        self._share = share and target.gpu is None
-        prints = {id: recipe.subject.fingerprint for id, recipe in shop.recipes.items()}
-        self.history = History(earlier, prints, suite_hash(scripts), target)
-        store = shop.engine.images
-        self.images = (
-            Images(store, cells, shop.recipes, self.history, shop.disk, shop.progress)
-            if store
-            else None
-        )
-        if self.images:
+        self._shop, self._assignments, self._keep, self._share = shop, assignments, keep, share
+        self._benches: dict[Assignment, Bench] = {}
+        self.images = None
+        if store := shop.engine.images:
+            cells = [planned for each in assignments for planned in each.cells]
+            histories = [each.history for each in assignments]
+            self.images = Images(store, cells, shop.recipes, histories, shop.disk, shop.progress)
             shop.disk.holders["images"] = self.images.held
 
     def idle(self) -> bool:
-        return not self._unprobed() and not any(map(self._fits, self._lacking()))
+        return not self._unprobed() and not any(self._fits(cell) for cell, _ in self._lacking())
 
     def say_why_idle(self) -> None:
-        self._say_skipped(len(self._cells))
-        for planned in self._lacking():
+        self._say_skipped([])
+        for planned in dict.fromkeys(planned for planned, _ in self._lacking()):
             self._say_no_room(planned)
 
     def kept(self) -> list[tuple[Image, Status]]:
         return self.images.kept() if self.images else []
 
-    def attempts(self) -> Iterator[Titled]:
-        """Each is chosen after the one before it was recorded."""
-        queue = self._unprobed()
-        self._say_skipped(len(self._cells) - len(queue))
+    def do(self, runner: Runner, benches: Sequence[Bench]) -> None:
+        """There is a bench for each assignment."""
+        self._benches = dict(zip(self._assignments, benches, strict=True))
+        tasks = self._unprobed()
+        self._say_skipped(tasks)
         if self._keep == "all":
-            for number, planned in enumerate(queue, start=1):
-                yield self._in_image(planned, queue[number:]), f"{number}/{len(queue)}"
+            queue = _cell_by_cell(tasks, sorted({cell for cell, _ in tasks}, key=_in_order))
+            self._go_through(queue, runner, lambda n: self._in_image(queue[n][0], queue[n + 1 :]))
         else:
-            yield from self._composed(queue)
-        yield from self._best_images()
+            self._composed(tasks, runner)
+        self._best_images(runner)
 
-    def _composed(self, cells: Sequence[PlannedCell]) -> Iterator[Titled]:
+    def _composed(self, tasks: Sequence[Task], runner: Runner) -> None:
         shop, components = self._shop, self._shop.components
-        queue = cheapest_order(cells, shop.catalog, shop.disk.budget - OVERHEAD_BYTES)
-        components.expect([shop.recipes[planned.cell.id].parts for planned in queue])
-        for number, planned in enumerate(queue, start=1):
-            recipe = shop.recipes[planned.cell.id]
-            prepare = partial(components.prepare, recipe.parts)
-            check = partial(components.check, recipe.parts)
-            donor = self.history.cpu_probes(planned.cell) if self._share else None
-            attempt = replace(
-                self._attempt(planned, recipe.subject, prepare), check=check, donor=donor
+        cells = sorted({planned for planned, _ in tasks}, key=_in_order)
+        room = shop.disk.budget - OVERHEAD_BYTES
+        queue = _cell_by_cell(tasks, cheapest_order(cells, shop.catalog, room))
+        working = [planned for planned, own in queue if self._benches[own].fault is None]
+        components.expect([shop.recipes[planned.cell.id].parts for planned in working])
+
+        def attempt(number: int) -> Attempt:
+            planned, own = queue[number]
+            recipe, shares = shop.recipes[planned.cell.id], self._shares(own)
+            return replace(
+                self._attempt(planned, recipe.subject, partial(components.prepare, recipe.parts)),
+                fits=partial(components.fits, recipe.parts),
+                release=partial(components.release, recipe.parts),
+                check=partial(components.check, recipe.parts),
+                donor=own.history.cpu_probes(planned.cell) if shares else None,
             )
-            yield attempt, f"{number}/{len(queue)}"
+
+        self._go_through(queue, runner, attempt)
         components.rest()
 
-    def _best_images(self) -> Iterator[Titled]:
-        """Where an image fails though its cell worked composed, the next best cell is built."""
-        tried: set[str] = set()
-        while wanted := [p for p in self._lacking() if p.cell.id not in tried]:
-            first, *later = wanted
-            tried.add(first.cell.id)
-            if self._fits(first):
-                yield self._in_image(first, later), "image"
-            else:
-                self._say_no_room(first)
+    def _go_through(
+        self, queue: Sequence[Task], runner: Runner, attempt: Callable[[int], Attempt]
+    ) -> None:
+        """A slow GPU holds no other back: its cells wait, ready, while the disk allows."""
+        last = {own: number for number, (_, own) in enumerate(queue)}
+        for number, (_, own) in enumerate(queue):
+            runner.wait_for(self._benches[each] for each in last if last[each] >= number)
+            self._start(runner, attempt(number), own, f"{number + 1}/{len(queue)}")
+        runner.finish()
 
-    def _say_skipped(self, count: int) -> None:
-        if count:
+    def _best_images(self, runner: Runner) -> None:
+        """Where an image fails though its cell worked composed, the next best cell is built."""
+        tried: set[Task] = set()
+        while True:
+            wanted = [task for task in self._lacking() if task not in tried]
+            if wanted and self._fits(wanted[0][0]):
+                (planned, own), *later = wanted
+                tried.add(wanted[0])
+                self._start(runner, self._in_image(planned, later), own, "image")
+                runner.wait_for(self._benches[each] for _, each in later)
+            elif not runner.finish_one():
+                if not wanted:
+                    return
+                tried.update(task for task in wanted if task[0] == wanted[0][0])
+                self._say_no_room(wanted[0][0])
+
+    def _start(self, runner: Runner, attempt: Attempt, own: Assignment, title: str) -> None:
+        where = f" on {own.target.gpu}" if len(self._assignments) > 1 else ""
+        runner.start(attempt, self._benches[own], own.history, title + where)
+
+    def _say_skipped(self, left: Sequence[Task]) -> None:
+        if count := sum(len(each.cells) for each in self._assignments) - len(left):
             self._shop.progress.say(f"Unchanged, so skipped: {count}. --force runs them again.")
 
     def _say_no_room(self, planned: PlannedCell) -> None:
         message = f"No room for an image of {planned.cell.id}: raise --max-disk to get one."
         self._shop.progress.say(message)
 
-    def _unprobed(self) -> list[PlannedCell]:
+    def _shares(self, own: Assignment) -> bool:
+        return self._share and own.target.gpu is None
+
+    def _unprobed(self) -> list[Task]:
+        return [(planned, own) for own in self._assignments for planned in self._unprobed_of(own)]
+
+    def _unprobed_of(self, own: Assignment) -> list[PlannedCell]:
         if self.images and self._keep == "all":
-            return self.images.unprobed()
+            return self.images.unprobed(own.cells, own.history)
 
         def settled(id: str) -> bool:
-            known = self.history
-            return known.settled(id) and (self._share or not known.verdicts[id].shared_from)
+            known = own.history
+            return known.settled(id) and (self._shares(own) or not known.verdicts[id].shared_from)
 
-        return [planned for planned in self._cells if not settled(planned.cell.id)]
+        return [planned for planned in own.cells if not settled(planned.cell.id)]
 
-    def _lacking(self) -> list[PlannedCell]:
-        return self.images.lacking() if self.images and self._keep != "none" else []
+    def _lacking(self) -> list[Task]:
+        """Newest first."""
+        if not self.images or self._keep == "none":
+            return []
+        lacking = self.images.lacking
+        tasks = [(p, own) for own in self._assignments for p in lacking(own.cells, own.history)]
+        return sorted(tasks, key=lambda task: _in_order(task[0]), reverse=True)
 
     def _fits(self, planned: PlannedCell) -> bool:
         return self.images is not None and self.images.fits(self._shop.recipes[planned.cell.id])
 
-    def _in_image(self, planned: PlannedCell, later: Sequence[PlannedCell]) -> Attempt:
+    def _in_image(self, planned: PlannedCell, later: Sequence[Task]) -> Attempt:
         assert self.images
-        recipe, *others = (self._shop.recipes[each.cell.id] for each in (planned, *later))
+        recipes = self._shop.recipes
+        recipe, others = recipes[planned.cell.id], [recipes[each.cell.id] for each, _ in later]
         subject = recipe.subject.model_copy(update={"kind": "image", "image": recipe.tag})
-        return self._attempt(planned, subject, partial(self.images.prepare, recipe, others))
+        return replace(
+            self._attempt(planned, subject, partial(self.images.prepare, recipe, others)),
+            fits=partial(self.images.fits, recipe),
+            release=partial(self.images.release, recipe),
+        )
 
     def _attempt(
         self, planned: PlannedCell, subject: Subject, prepare: Callable[[], Place]
@@ -136,3 +177,13 @@ class Work:
             lambda place: expectations(cell, catalog, place.prefixes),
             component_notes(cell, catalog),
         )
+
+
+def _in_order(planned: PlannedCell) -> tuple[tuple[int, ...], ...]:
+    return planned.cell.order
+
+
+def _cell_by_cell(tasks: Iterable[Task], cells: Sequence[PlannedCell]) -> list[Task]:
+    """Every target takes its turn at a cell while that cell is on the disk."""
+    place = {planned: number for number, planned in enumerate(cells)}
+    return sorted(tasks, key=lambda task: place[task[0]])

@@ -12,9 +12,10 @@ from ..errors import InputError
 from ..images.network import Network, read_network
 from ..images.recipe import Part, Recipe, Recipes
 from ..plan.model import PlannedCell
+from .bench import CpuBench
 from .components import Components
-from .gpus import Gpu
-from .hardware import Hardware, gpus_to_use, with_gpus, without_gpu
+from .gpu_bench import GpuBench
+from .hardware import Hardware
 from .judge import build_error
 from .options import RunOptions
 from .progress import Progress
@@ -26,7 +27,7 @@ class Workshop:
     catalog: Catalog
     engine: Engine
     network: Network
-    gpus: list[Gpu] | None  # as `gpus_to_use` gives them
+    hardware: Hardware
     recipes: Mapping[str, Recipe]  # by cell id
     disk: Disk
     components: Components
@@ -44,13 +45,11 @@ class Workshop:
         except BuildFailed as failure:
             raise build_error(failure) from None
 
-    def measure(self) -> Hardware:
-        if self.gpus is None:
-            return without_gpu(self.engine, self.progress)
+    def benches(self) -> Sequence[CpuBench | GpuBench]:
         # Python alone runs the check, so no CUDA of a cell's can be to blame.
         first = next(iter(self.recipes.values()))
-        python = self.compose([part for part in first.parts if part.component.kind == "python"])
-        return with_gpus(self.engine, self.gpus, python, self.progress)
+        python = [part for part in first.parts if part.component.kind == "python"]
+        return self.hardware.benches(lambda: self.compose(python))
 
 
 @contextmanager
@@ -72,9 +71,9 @@ def open_workshop(
         if engine.images is None and base:
             progress.say(f"note: the base {base} is not used: probes run on the host itself.")
         engine.remove_leftovers()
-        gpus = gpus_to_use(engine, options.gpu)
+        hardware = Hardware(engine, options, progress)
         book = Recipes(catalog, engine.name, engine.base, wanted.base if engine.images else None)
         recipes = {p.cell.id: book.make(p.cell.id, catalog.components(p.cell) or ()) for p in cells}
         disk = Disk(options.max_disk, engine.free_bytes)
         with closing(Components(engine, disk, progress)) as components:
-            yield Workshop(catalog, engine, network, gpus, recipes, disk, components, progress)
+            yield Workshop(catalog, engine, network, hardware, recipes, disk, components, progress)

@@ -66,7 +66,7 @@ class User:
 @pytest.fixture
 def user(built, tmp_path, monkeypatch):
     monkeypatch.setattr(cli, "load_catalog", lambda: CATALOG)
-    monkeypatch.setattr(driver, "find_gpus", lambda or_else: [])
+    monkeypatch.setattr(driver.Inventory, "here", driver.Inventory)
     return User(built, tmp_path, monkeypatch)
 
 

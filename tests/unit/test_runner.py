@@ -37,7 +37,7 @@ NAMES = {part.name for parts in PARTS.values() for part in parts}
 class Books:
     """An engine, and its own store of images."""
 
-    name, remote = "docker", False
+    name, remote = "docker", None
 
     def __init__(self, disk=1000 * GB):
         self.disk, self.peak, self.builds, self.installs = disk, 0, 0, Counter()

@@ -1,0 +1,102 @@
+"""A bench is where the cells of one target are probed. This has the simplest: the CPU."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from threading import Event
+from typing import Any, Protocol
+
+from ..engines.engine import Engine
+from ..engines.jobs import GpuRequest, Job, Place
+from ..plan.additions import Script
+from ..records.model import Record, Subject
+from ..values import Target
+from .events import Transcript
+from .judge import Judgement, judge
+from .sharing import share, sharing_note
+from .suite import suite_job
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a bench is asked: the suite, in a place that is ready."""
+
+    id: str  # the cell's
+    subject: Subject
+    place: Place
+    expect: Mapping[str, Any]
+    scripts: Sequence[Script] = ()
+    time_scale: float = 1
+    earlier: Record | None = None  # the last attempt on this target
+    donor: Record | None = None  # whose CPU probes stand for this cell's
+    cancel: Event = field(default_factory=Event)  # set when the run is ending
+    show: Callable[[str], None] = lambda _: None
+
+    def job(
+        self,
+        gpus: GpuRequest | None,
+        standin: Mapping[str, bytes] | None = None,
+        only: Sequence[str] | None = None,
+    ) -> Job:
+        job = suite_job(
+            self.expect, gpus, standin or {}, self.time_scale, only, self.scripts, self.place.python
+        )
+        return replace(job, cancel=self.cancel)
+
+    def hear(self, transcript: Transcript, line: str) -> None:
+        if activity := transcript.read(line):
+            self.show(activity)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What came of an order."""
+
+    judgement: Judgement
+    transcript: Transcript = field(default_factory=Transcript)
+    target: Target | None = None  # as measured, where that is not the bench's own
+    host: str | None = None  # likewise
+    recorded: Callable[[], None] = lambda: None  # called once the record is on disk
+
+
+class Bench(Protocol):
+    @property
+    def target(self) -> Target: ...
+
+    @property
+    def host(self) -> str | None:
+        """The token that its records get."""
+
+    @property
+    def lanes(self) -> int:
+        """How many orders it takes at once."""
+
+    @property
+    def fault(self) -> Judgement | None:
+        """Why no cell can be probed on it."""
+
+    def probe(self, order: Order) -> Trial:
+        """Called in a thread of its own. May raise HostError."""
+
+
+@dataclass(frozen=True)
+class CpuBench:
+    engine: Engine
+    host: str
+    standin: Mapping[str, bytes]
+    target: Target = field(default_factory=Target)
+    lanes: int = 1
+    fault: Judgement | None = None
+
+    def probe(self, order: Order) -> Trial:
+        transcript, donor = Transcript(), order.donor
+        job = order.job(None, self.standin, [] if donor else None)
+        finished = self.engine.run(order.place, job, lambda line: order.hear(transcript, line))
+        shared = [sharing_note(donor)] if donor and share(transcript, donor) else []
+        judgement = judge(transcript, finished, False, order.earlier)
+        return Trial(replace(judgement, notes=(*shared, *judgement.notes)), transcript)
+
+    @contextlib.contextmanager
+    def lend(self, order: Order) -> Iterator[Job]:
+        """The suite's job, for the user to run."""
+        yield order.job(None, self.standin)

@@ -1,0 +1,140 @@
+"""Probes cells on the identical GPUs of one host: each cell on one, and then NCCL on two."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..engines.jobs import Finished, GpuRequest, Job, Place
+from ..errors import HostError
+from ..values import Target
+from .bench import Order, Trial
+from .events import Seen, Transcript
+from .gpu_access import Access
+from .gpu_pool import GpuPool, Unavailable
+from .gpus import Gpu
+from .judge import LOADER, Judgement, host_fault, judge
+from .suite import MULTI_GPU
+
+
+@dataclass(frozen=True)
+class GpuBench:
+    access: Access
+    gpus: Sequence[Gpu]
+    pool: GpuPool
+    target: Target
+    host: str
+    say: Callable[[str], None]
+    fault: Judgement | None = None
+
+    @property
+    def lanes(self) -> int:
+        return len(self.gpus)
+
+    @property
+    def request(self) -> GpuRequest:
+        """For a job that needs the driver's libraries, and computes nothing."""
+        return self.access.request(self.gpus[:1])
+
+    def probe(self, order: Order) -> Trial:
+        alone = self._on(1, order)
+        results = alone.transcript.results
+        loaded = any(result.name == LOADER and result.outcome == "ok" for result in results)
+        if self.target.gpu_count < 2 or alone.judgement.status == "error" or not loaded:
+            return alone
+        paired = self._on(2, order, MULTI_GPU)
+        if paired.judgement.status != "error":
+            both = _joined(alone.transcript, paired.transcript)
+            judgement = judge(both, Finished(0, ""), True, order.earlier)
+            return replace(alone, judgement=judgement, transcript=both)
+        if alone.judgement.status == "fail":
+            return alone
+        return replace(paired, transcript=_joined(alone.transcript, paired.transcript))
+
+    @contextlib.contextmanager
+    def lend(self, order: Order) -> Iterator[Job]:
+        """The suite's job, for the user to run, with as many GPUs as the target has."""
+        try:
+            with self._take(self.target.gpu_count, order) as gpus:
+                yield order.job(self.access.request(gpus))
+        except Unavailable as error:
+            fault = _unavailable(error.busy)
+            raise HostError(fault.message, fault.remedy) from None
+
+    def _take(self, count: int, order: Order) -> contextlib.AbstractContextManager[list[Gpu]]:
+        return self.pool.take(
+            count, lambda: self.access.look(order.place), order.cancel, order.show
+        )
+
+    def _on(self, count: int, order: Order, only: Sequence[str] | None = None) -> Trial:
+        try:
+            with self._take(count, order) as gpus:
+                trial = self._suite(gpus, order, only)
+                if trial.judgement.status == "pass" or order.cancel.is_set():
+                    return trial
+                # The GPU may have been lost, or filled by others, since the probes began.
+                fault = self.access.check(order.place, gpus).fault
+                if fault and fault.cause != "out-of-memory" and count == 1:
+                    self._retire(gpus[0], fault)
+        except Unavailable as error:
+            return Trial(_unavailable(error.busy))
+        blamed = trial.judgement.status == "fail"
+        return replace(trial, judgement=fault) if fault and blamed else trial
+
+    def _suite(self, gpus: Sequence[Gpu], order: Order, only: Sequence[str] | None) -> Trial:
+        transcript = Transcript()
+
+        def hear(line: str) -> None:
+            known = len(transcript.results)
+            order.hear(transcript, line)
+            for result in transcript.results[known:]:
+                # A failed probe's worker has ended, so what fills the GPU now is somebody else's.
+                if result.failed and result.role == "required" and result.seconds:
+                    transcript.seen = self._at_its_fullest(transcript.seen, order.place, gpus)
+
+        job = order.job(self.access.request(gpus), only=only)
+        finished = self.access.engine.run(order.place, job, hear)
+        judgement, seen = judge(transcript, finished, True, order.earlier), transcript.seen
+        if not (seen and seen.gpus):
+            return Trial(judgement, transcript)
+        if len(seen.gpus) != len(gpus):
+            message = f"The job was given {len(gpus)} of the GPUs, and found {len(seen.gpus)}."
+            judgement = host_fault("container-runtime", message)
+        target = seen.target.model_copy(update={"gpu_count": self.target.gpu_count})
+        return Trial(judgement, transcript, target)
+
+    def _at_its_fullest(self, seen: Seen | None, place: Place, gpus: Sequence[Gpu]) -> Seen | None:
+        now: Sequence[Gpu] = ()
+        with contextlib.suppress(HostError):
+            now = self.access.look(place)
+        own = {gpu.uuid for gpu in gpus}
+        free = [gpu.free_bytes for gpu in now if gpu.uuid in own and gpu.free_bytes is not None]
+        if seen is None or not free:
+            return seen
+        least = ({"free_bytes": min(gpu.free_bytes or 0, *free)} for gpu in seen.gpus)
+        fuller = (gpu.model_copy(update=each) for gpu, each in zip(seen.gpus, least, strict=True))
+        return seen.model_copy(update={"gpus": tuple(fuller)})
+
+    def _retire(self, gpu: Gpu, fault: Judgement) -> None:
+        if self.pool.retire([gpu], keep=self.target.gpu_count):
+            self.say(f"warning: GPU {gpu.index} is left out from now on. {fault.message}")
+
+
+def _joined(alone: Transcript, paired: Transcript) -> Transcript:
+    """The second job's results stand in for the first's, except that no failure is lost."""
+    again = {r.name: r for r in paired.results if r.name in MULTI_GPU or r.failed}
+    results = [own if own.failed else again.get(own.name, own) for own in alone.results]
+    seen = alone.seen
+    if seen and paired.seen:
+        seen = seen.model_copy(update={"gpus": seen.gpus + paired.seen.gpus})
+    return replace(alone, results=results, seen=seen)
+
+
+def _unavailable(busy: Sequence[Gpu]) -> Judgement:
+    if not busy:
+        remedy = "Check `nvidia-smi`, and look for Xid errors in `dmesg`."
+        return host_fault("no-gpu-visible", "NVML no longer lists the GPU.", remedy)
+    gpu = busy[0]
+    free = f"only {(gpu.free_bytes or 0) >> 20} of {(gpu.memory_bytes or 0) >> 20} MiB are free"
+    why = "it admits one process, and has one" if gpu.taken else free
+    remedy = "Run again when its other work has ended, wait longer with --gpu-wait, or use --gpus."
+    return host_fault("out-of-memory", f"The GPU is busy: {why}.", remedy)

@@ -6,25 +6,37 @@ from typing import Any
 
 import click
 
-from ..catalog.store import load_catalog
-from ..errors import HostError
+from ..catalog.store import Catalog, load_catalog
+from ..errors import HostError, InputError
 from ..plan.disk import estimate
 from ..plan.matrixfile import load_matrix
-from ..plan.model import PlannedCell
+from ..plan.model import Plan, PlannedCell
 from ..plan.planner import make_plan
 from ..plan.question import typed_target
-from ..run.gpus import choose, find_gpus, target_of
+from ..plan.shards import Shard, shard_of, shards_with_work
+from ..run.gpu_choice import find_gpus
+from ..run.gpus import by_model, freest_first, target_of
 from ..values import Finding, Keep, Target
 from . import options
+from .shard import nothing_in
+from .shard import shard as shard_option
 
 MAX_REASONS = 40
 MAX_CELLS_A_REASON = 4
+MAX_GITHUB_JOBS = 256
 
 
 @click.command("plan")
 @options.matrix
 @options.only
 @options.run_all
+@shard_option
+@click.option(
+    "--github-matrix",
+    type=click.IntRange(1, MAX_GITHUB_JOBS),
+    metavar="N",
+    help="Print N shards, less the empty ones, as a GitHub Actions matrix.",
+)
 @options.keep
 @options.gpu
 @options.driver
@@ -34,6 +46,8 @@ def command(
     matrix: str,
     only: tuple[str, ...],
     run_all: bool,
+    shard: Shard | None,
+    github_matrix: int | None,
     keep: Keep | None,
     gpu: str | None,
     driver: str | None,
@@ -43,8 +57,17 @@ def command(
     """Show the cells of a matrix, and the download and disk to expect. Needs no engine."""
     loaded = load_matrix(matrix)
     catalog = load_catalog().with_packages(loaded.packages)
+    if github_matrix:
+        if shard:
+            raise InputError("--github-matrix prints every shard.", "Leave --shard out.")
+        click.echo(_github(make_plan(loaded, catalog, only), catalog, github_matrix, run_all))
+        return
     target = typed_target(gpu, driver) if gpu or driver or no_gpu else _this_host()
     plan = make_plan(loaded, catalog, only, target)
+    if shard:
+        plan = shard_of(plan, catalog, shard, run_all)
+        if not (plan.cells or plan.images):
+            click.echo(f"note: {nothing_in(shard)}", err=True)
     # Not even --all can run a cell with a package that was never published.
     running = [p for p in plan.cells if not p.ruled_out or (run_all and catalog.components(p.cell))]
     cost = estimate(running, catalog, keep or plan.keep)
@@ -53,6 +76,7 @@ def command(
     if as_json:
         document = {
             "cells": [_as_json(planned) for planned in plan.cells],
+            "shard": shard and str(shard),
             "base": plan.base,
             "images": plan.images,
             "target": target.model_dump(exclude={"gpu_count"}),
@@ -90,7 +114,22 @@ def _this_host() -> Target:
     except HostError as error:
         click.echo(f"note: {error.message} The predictions leave it out.", err=True)
         return Target()
-    return target_of(choose(gpus)) if gpus else Target()
+    first, *others = [target_of(model) for model in by_model(freest_first(gpus))] or [Target()]
+    for other in others:
+        click.echo(f"note: a run here also covers the {other.gpu}: see it with --gpu.", err=True)
+    return first
+
+
+def _github(plan: Plan, catalog: Catalog, count: int, run_all: bool) -> str:
+    """One line, as $GITHUB_OUTPUT needs. GitHub refuses a matrix with no job."""
+    if not (shards := shards_with_work(plan, catalog, count, run_all)):
+        raise InputError(
+            "No cell is left to run, so there is no shard.",
+            "`tfmatrix plan` says why each is ruled out, and --all runs them anyway.",
+        )
+    for note in plan.notes:
+        click.echo(f"note: {note}", err=True)
+    return json.dumps({"shard": [*map(str, shards)]}, separators=(",", ":"))
 
 
 def _as_json(planned: PlannedCell) -> dict[str, Any]:

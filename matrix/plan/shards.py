@@ -97,11 +97,12 @@ def _orders(tasks: Sequence[_Task]) -> Iterator[list[int]]:
 def _cut(tasks: Sequence[_Task], before: int, after: int) -> tuple[int, int]:
     """The cost and the place of the best cut that leaves a task for each shard on either side.
 
-    The cost is the sum of the squares of the shards' work: uneven and repeated work both add to it.
+    The cost goes with the sum of each shard's work to the fourth power. The busiest shard weighs
+    most, and work that both sides repeat still counts. Whole numbers round alike on every host.
     """
     head, tail = _work(tasks), _work(reversed(tasks))[::-1]
     places = range(before, len(tasks) - after + 1)
-    return min((head[n] ** 2 * after + tail[n] ** 2 * before, n) for n in places)
+    return min((head[n] ** 4 * after**3 + tail[n] ** 4 * before**3, n) for n in places)
 
 
 def _work(tasks: Iterable[_Task]) -> list[int]:

@@ -19,8 +19,8 @@ class Change:
     cell: str
     old_target: Target | None
     new_target: Target | None
-    old: str | None  # a status
-    new: str | None  # a status, or "ruled out"
+    old: str | None  # a status, or "disputed"
+    new: str | None  # the same, or "ruled out"
     cause: str | None = None
     message: str = ""
 
@@ -55,7 +55,7 @@ def compare(pair: Pair, catalog: Catalog) -> Iterator[Change]:
     predict = predictor(catalog, targets[1]) if targets[1] and targets[0] != targets[1] else None
     for id in {**old, **new}:
         before, after = old.get(id), new.get(id)
-        status = before.status if before else None
+        status = before.state if before else None
         # A run leaves out what the new driver rules out, so the loss would go unseen.
         if status == "pass" and not after and predict and before and (cell := before.cell):
             prediction, findings = predict(cell) if catalog.knows(cell) else (None, ())
@@ -63,8 +63,12 @@ def compare(pair: Pair, catalog: Catalog) -> Iterator[Change]:
                 why = findings[0].cause, findings[0].message
                 yield Change("regression", id, targets[0], targets[1], status, "ruled out", *why)
                 continue
-        now = (after.status, after.cause, after.message) if after else (None, None, "")
+        now = (after.state, after.cause, _message(after)) if after else (None, None, "")
         yield Change(_kind(before, after), id, targets[0], targets[1], status, *now)
+
+
+def _message(row: Row) -> str:
+    return f"{row.message} {row.dispute.message}" if row.dispute else row.message
 
 
 def _runs(side: TargetRows | None) -> dict[str, Row]:
@@ -87,7 +91,8 @@ def _kind(old: Row | None, new: Row | None) -> Kind:
     if new.status == "error":
         return "changed" if old.status == "fail" else "spoiled"
     if old.status == "fail":
-        return "fixed" if new.status != "fail" else "same" if old.cause == new.cause else "changed"
+        same = (old.state, old.cause) == (new.state, new.cause)
+        return "fixed" if new.status != "fail" else "same" if same else "changed"
     return "regression" if new.status == "fail" else "same"
 
 

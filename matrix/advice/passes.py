@@ -1,7 +1,7 @@
 """Which measured passes speak for a GPU and driver, and which of them is best."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -27,15 +27,12 @@ def passes_for(
 
     A pass speaks for GPUs of its compute capability, on its driver or a newer one. It stops
     speaking at the first newer driver on which the cell failed, or where the catalog rules it out.
+    A dispute counts as a failure.
     Foreign images are left out: their names move, so what would be pulled is not what passed.
     """
     runs: dict[str, list[Evidence]] = defaultdict(list)
-    for each in targets:
-        if each.target and _speaks_for(each.target, wanted):
-            for row in each.cells:
-                judged = row.status in ("pass", "fail") and row.subject != "foreign"
-                if judged and _is_release(row.tensorflow, tensorflow):
-                    runs[row.id].append(Evidence(row, each.target))
+    for found in _judged(targets, wanted, tensorflow):
+        runs[found.row.id].append(found)
     predict = predictor(catalog, wanted)
 
     def ruled_out(found: Evidence) -> bool:
@@ -49,11 +46,29 @@ def passes_for(
     return sorted((found for found in standing if not ruled_out(found)), key=merit, reverse=True)
 
 
+def disputes_for(
+    targets: Iterable[TargetRows], wanted: Target, tensorflow: str | None = None
+) -> list[Evidence]:
+    """The rows that would speak for this GPU and driver, if their hosts agreed."""
+    return [found for found in _judged(targets, wanted, tensorflow) if found.row.dispute]
+
+
 def merit(found: Evidence) -> tuple[object, ...]:
     """What can be pulled comes first, then any image, then the newest TensorFlow."""
     row = found.row
     tensorflow, *rest = (version_key(v or "") for v in (row.tensorflow, row.cuda, row.cudnn))
     return row.published is not None, row.image is not None, tensorflow, row.upstream, rest, row.id
+
+
+def _judged(
+    targets: Iterable[TargetRows], wanted: Target, tensorflow: str | None
+) -> Iterator[Evidence]:
+    for each in targets:
+        if each.target and _speaks_for(each.target, wanted):
+            for row in each.cells:
+                judged = row.status in ("pass", "fail") and row.subject != "foreign"
+                if judged and _is_release(row.tensorflow, tensorflow):
+                    yield Evidence(row, each.target)
 
 
 def _speaks_for(ran: Target, wanted: Target) -> bool:

@@ -43,7 +43,7 @@ def command(old: str, new: str, table: str, matrix: str | None, strict: bool, as
 
     changes = [each for pair in _pairs(old, new, table, load) for each in compare(pair, catalog)]
     counts = Counter(change.kind for change in changes)
-    shown = [change for change in changes if change.kind != "same"]
+    shown = [change for change in changes if change.kind != "same" or change.new == "disputed"]
     if as_json:
         document = {"counts": {kind: counts[kind] for kind in get_args(Kind)}, "changes": shown}
         click.echo(json.dumps(document, default=vars))
@@ -59,7 +59,8 @@ def command(old: str, new: str, table: str, matrix: str | None, strict: bool, as
             "Mend what their messages name, and run them again.",
         )
     on_gpu = [change for change in changes if change.old_target and change.old_target.gpu]
-    if not any({each.old, each.new} <= {"pass", "loads", "fail"} for each in on_gpu or changes):
+    verdicts = {"pass", "loads", "fail", "disputed"}
+    if not any({each.old, each.new} <= verdicts for each in on_gpu or changes):
         raise InputError(
             "No cell has a verdict on both sides, on the same kind of GPU.",
             "Run the same matrix for each side, with `tfmatrix run`.",

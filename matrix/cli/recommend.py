@@ -3,13 +3,13 @@
 import functools
 import json
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
 from ..advice.cover import Choice, fewest_images
-from ..advice.passes import passes_for
+from ..advice.passes import Evidence, disputes_for, passes_for
 from ..advice.sources import load_table
 from ..catalog.drivers import parse_driver
 from ..catalog.store import load_catalog
@@ -19,7 +19,9 @@ from ..plan.matrixfile import load_matrix
 from ..plan.question import make_question, release_of, typed_target
 from ..report.document import Row
 from ..report.text import one_line
-from ..run.gpus import find_gpus, target_of
+from ..report.words import host_named
+from ..run.gpu_choice import find_gpus
+from ..run.gpus import target_of
 from ..values import Target
 from . import options
 
@@ -61,14 +63,22 @@ def command(
         for gpu in wanted
         if not passes[gpu]
     }
+    disputed = dict.fromkeys(
+        found
+        for gpu in wanted
+        for found in disputes_for(targets, gpu, release)
+        if all(found.row.id != each.row.id for each in passes[gpu])
+    )
     references = [choice.reference for choice in choices]
     usable = not predicted and all(references)
     if as_json:
-        click.echo(json.dumps(_as_json(choices, predicted, matrix)))
+        listed = {"disputed": [*map(_evidence_json, disputed)]}
+        click.echo(json.dumps(_as_json(choices, predicted, matrix) | listed))
     elif quiet and usable:
         click.echo("\n".join(filter(None, references)))
     else:
-        click.echo("\n".join(_lines(choices, predicted, matrix)).rstrip(), err=quiet)
+        lines = (*_lines(choices, predicted, matrix), *_disputed_lines(disputed))
+        click.echo("\n".join(lines).rstrip(), err=quiet)
     return 1 if predicted or (quiet and not usable) else 0
 
 
@@ -136,6 +146,19 @@ def _lines(
         yield ""
 
 
+def _disputed_lines(disputed: Iterable[Evidence]) -> Iterator[str]:
+    for row, ran in disputed:
+        assert row.dispute
+        yield one_line(f"{row.id} is disputed on {_named(ran)}, so its pass there does not count.")
+        for word in row.dispute.words:
+            yield "  " + one_line(f"{word.status} on {host_named(word.host)}: {word.record}")
+        yield from (f"  {one_line(row.dispute.remedy)}", "")
+
+
+def _evidence_json(found: Evidence) -> dict[str, Any]:
+    return {"ran_on": vars(found.target), "result": found.row.model_dump(mode="json")}
+
+
 def _as_json(
     choices: Sequence[Choice], predicted: Mapping[Target, Option], matrix: str | None
 ) -> dict[str, Any]:
@@ -144,8 +167,8 @@ def _as_json(
             "reference": choice.reference,
             "cell": choice.row.id,
             "covers": [
-                {"for": vars(gpu), "ran_on": vars(ran), "result": row.model_dump(mode="json")}
-                for gpu, (row, ran) in choice.evidence.items()
+                {"for": vars(gpu), **_evidence_json(found)}
+                for gpu, found in choice.evidence.items()
             ],
         }
         for choice in choices

@@ -1,6 +1,7 @@
 """`tfmatrix report`: the table, from the records."""
 
 import json
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from ..plan.model import Plan
 from ..plan.only import select
 from ..plan.planner import make_plan
 from ..records.additions import additions_in, left_out
-from ..records.publications import read_publications
+from ..records.publications import WITHOUT_PTXAS, read_publications
 from ..records.store import Stored, read_records
 from ..report.document import document_of
 from ..report.exports import write_exports
@@ -47,6 +48,11 @@ def command(
     if not stored.records:
         click.echo(
             one_line(f"note: {results} has no records; `tfmatrix run` makes them."), err=True
+        )
+    for folder in _nested(results):
+        options.warn(
+            f"{folder} is a results folder inside another, and is left out. To merge it, "
+            f"copy what it holds: {shlex.join(['cp', '-r', f'{folder}/.', str(results)])}"
         )
     if not plan.additions and (found := additions_in(stored.records)):
         plan, catalog = replace(plan, additions=found), catalog.with_packages(found.packages)
@@ -86,6 +92,12 @@ def write_report(
     )
     write_exports(table, out)
     return table, write_site(table, catalog, out)
+
+
+def _nested(results: Path) -> list[Path]:
+    """What `cp -r theirs ours` leaves, or a download with a folder for each artifact."""
+    found = (path.parent for path in results.glob("[!.]*/records/"))
+    return sorted(path for path in found if path.name not in ("records", WITHOUT_PTXAS))
 
 
 def _narrow(plan: Plan, stored: Stored, only: Sequence[str]) -> tuple[Plan, Stored]:

@@ -10,10 +10,11 @@ from ..catalog.store import Catalog
 from ..plan.model import PlannedCell
 from ..plan.rules import predictor
 from ..records.additions import Additions
+from ..records.disputes import Dispute, comparable
 from ..records.model import Record
 from ..records.verdicts import Verdict, attempt_order, derive_verdicts
 from ..run.images import merit
-from ..values import Cell, Target, minor_of
+from ..values import Cell, Target, minor_of, version_key
 
 UNVERIFIED = "unverified"
 _CELL = re.compile(r"tf[0-9.]{3,14}-cuda[0-9.]{3,14}-cudnn[0-9.]{3,14}-py[0-9.]{3,5}")
@@ -92,6 +93,7 @@ class Evidence:
         self.working: dict[str, list[PlannedCell]] = defaultdict(list)  # by hardware
         self.claims: list[Claim] = []  # those that stand, oldest first
         self.fallen: list[Claim] = []  # those of images that have failed since
+        self.disputes: list[Dispute] = []  # those that keep a cell from a kind of hardware
         by_cell = defaultdict(list)
         for record in sorted(records, key=attempt_order):
             cell = record.cell.as_cell() if added.cover(record) else None
@@ -103,7 +105,11 @@ class Evidence:
 
     def _weigh(self, planned: PlannedCell, attempts: Sequence[Record]) -> None:
         self.cells[planned.cell.id] = planned
-        verdicts = list(derive_verdicts(attempts).values())
+        by_target = derive_verdicts(attempts)
+        if not self._catalog.ptxas:  # a later image without ptxas settles nothing for whole cells
+            whole = derive_verdicts(record for record in attempts if not _lacks_ptxas(record))
+            by_target |= {key: verdict for key, verdict in whole.items() if verdict.dispute}
+        verdicts = list(by_target.values())
         on_gpus = {verdict.status for verdict in verdicts if verdict.record.target.gpu}
         tried = {hardware_of(record.target) for record in attempts}
         if "pass" in on_gpus and UNVERIFIED not in tried:
@@ -116,6 +122,8 @@ class Evidence:
             proofs = [verdict.record for verdict in judged if verdict.status != "fail"]
             if _stands(proofs, judged, there):
                 self.working[hardware].append(planned)
+            else:
+                self.disputes += [verdict.dispute for verdict in judged if verdict.dispute]
             worked = {r.subject.image_id: r for r in there if r.status != "fail" and _is_image(r)}
             for image_id, record in worked.items():
                 good = [r for v in judged for r in v.good_images if r.subject.image_id == image_id]
@@ -136,6 +144,19 @@ def _is_image(record: Record) -> bool:
     return re.fullmatch("image sha256:[0-9a-f]{64} [0-9a-f]{12}", both) is not None
 
 
+def _lacks_ptxas(record: Record) -> bool:
+    return any(name.startswith("libdevice-") for name in record.subject.components)
+
+
+def _overtakes(proof: Record, dispute: Dispute) -> bool:
+    """A pass on the disputed model with a newer driver, or a later pass of something else."""
+    word = dispute.words[0]
+    if not comparable(proof, word) and not _lacks_ptxas(proof):
+        return all(proof.time > each.time for each in dispute.words)
+    new, old = (version_key(record.target.driver or "") for record in (proof, word))
+    return proof.target.gpu == word.target.gpu and new > old
+
+
 def _stands(proofs: Sequence[Record], judged: Sequence[Verdict], there: Sequence[Record]) -> bool:
     """Whether no other target of the same hardware speaks against `proofs`.
 
@@ -150,6 +171,8 @@ def _stands(proofs: Sequence[Record], judged: Sequence[Verdict], there: Sequence
         target = verdict.record.target
         if any(proof.target.id == target.id for proof in proofs):
             continue
+        if verdict.dispute and not any(_overtakes(proof, verdict.dispute) for proof in proofs):
+            return False
         own = [record for record in there if record.target.id == target.id]
         recipe = [r for r in own if r.subject.fingerprint == subject.fingerprint]
         image = [r for r in own if subject.image_id and r.subject.image_id == subject.image_id]

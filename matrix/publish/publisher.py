@@ -57,6 +57,11 @@ class Publisher:
 
     def publish(self) -> None:
         self._settle()  # before any long build, and for all cells: a tag must not wait
+        for dispute in self.hands.evidence().disputes:
+            cell, target = dispute.words[0].cell.id, dispute.words[0].target
+            if cell in self.cells and (target.gpu or self.unverified):
+                reason = f"{dispute.message} `tfmatrix report` shows their sides, on {target.id}."
+                self._step(Step(cell, "skipped", reason=reason))
         on_gpus = sorted(set(self.hands.evidence().working) - {UNVERIFIED}, key=version_key)
         for hardware in (*on_gpus, *[UNVERIFIED] * self.unverified):
             self._publish_for(hardware)

@@ -11,6 +11,8 @@ from ..values import Frozen
 from .model import Name
 from .store import MAX_BYTES, Problem
 
+# Images without ptxas have a results folder of their own, inside the main one.
+WITHOUT_PTXAS = "without-ptxas"
 # These end up in commands that people copy, and in `docker run $(...)`.
 Repository = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/-]{0,254}$")]
 DIGEST = r"^sha256:[0-9a-f]{64}$"

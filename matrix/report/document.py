@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, Field, model_validator
 
 from ..records.additions import Additions
+from ..records.disputes import Dispute
 from ..records.model import Name, Record, Status, SubjectKind
 from ..records.publications import DIGEST, Digest, Repository, Tag
 from ..records.store import Problem, record_path
@@ -39,6 +40,25 @@ class PublishedImage(Frozen):
         return f"{self.repository}@{self.digest}"
 
 
+class Word(Frozen):
+    """What one host found when it last ran the cell."""
+
+    host: str | None = Field(description="Its token, which names no machine.")
+    status: Status
+    cause: Cause | None
+    message: str
+    time: AwareDatetime
+    record: str
+
+
+class Disagreement(Frozen):
+    """Hosts ran the same components and probes on this target, and their statuses differ."""
+
+    message: str
+    remedy: str
+    words: tuple[Word, ...] = Field(description="One for each host, the failures first.")
+
+
 class Row(Frozen):
     """One cell on one target. Exactly one of `status` and `prediction` is null."""
 
@@ -64,6 +84,12 @@ class Row(Frozen):
     later_error: str | None = Field(
         default=None, description="A later attempt that the host spoiled."
     )
+    dispute: Disagreement | None = Field(
+        default=None, description="While hosts disagree, `status` is `fail` and no image is good."
+    )
+    overruled: str | None = Field(
+        default=None, description="An earlier run of the same, which ended in another status."
+    )
     image: GoodImage | None = None
     published: PublishedImage | None = None
     failed_subjects: tuple[str, ...] = Field(
@@ -80,7 +106,13 @@ class Row(Frozen):
             raise ValueError("a row has a status and its time, or else a prediction")
         if self.published and not self.image:
             raise ValueError("a published image needs its own evidence, in `image`")
+        if self.dispute and (self.status != "fail" or self.image):
+            raise ValueError("a disputed cell has the status `fail`, and no good image")
         return self
+
+    @property
+    def state(self) -> str | None:
+        return "disputed" if self.dispute else self.status
 
     @property
     def cell(self) -> Cell | None:
@@ -163,10 +195,17 @@ def row_of(entry: Entry) -> Row:
         name=record.subject.image if record.subject.kind == "foreign" else None,
         record=_place(record),
         later_error=_place(entry.verdict.later_error),
+        dispute=_disagreement(entry.verdict.dispute) if entry.verdict.dispute else None,
+        overruled=_place(entry.verdict.overruled),
         image=_good_image(good[-1]) if good else None,
         failed_subjects=entry.verdict.failed_subjects,
         published=PublishedImage.model_validate(vars(pushed)) if pushed else None,
     )
+
+
+def _disagreement(dispute: Dispute) -> Disagreement:
+    words = (Word.model_validate(vars(word) | {"record": _place(word)}) for word in dispute.words)
+    return Disagreement(message=dispute.message, remedy=dispute.remedy, words=tuple(words))
 
 
 def _good_image(record: Record) -> GoodImage:

@@ -10,6 +10,7 @@ from ..files import write_atomically
 from .document import document_of, schema
 from .table import MEANINGS, Entry, Sheet, Table, gpu_sentence
 from .text import one_line, printable
+from .words import host_named, word_line
 
 MARKDOWN_ROWS = 300  # of one target; GitHub cuts a job's summary at 1 MiB
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -29,8 +30,9 @@ def _markdown(table: Table) -> Iterator[str]:
     for sheet in table.sheets:
         counts = ", ".join(f"{count} {state}" for state, count in sheet.counts.items())
         yield from ("", f"## {_escaped(sheet.title)}", "", f"{counts or 'No cells'}.")
-        # Failures come first, so that a cut never hides one.
-        ran = sorted((e for e in sheet.entries if e.verdict), key=lambda e: e.state != "fail")
+        # Disputes and failures come first, so that a cut never hides one.
+        ran = [entry for entry in sheet.entries if entry.verdict]
+        ran.sort(key=lambda entry: (entry.state != "disputed", entry.state != "fail"))
         if ran:
             yield from ("", "| Cell | Status | Cause | Image |", "|---|---|---|---|")
             yield from map(_markdown_row, ran[:MARKDOWN_ROWS])
@@ -45,8 +47,11 @@ def _markdown_row(entry: Entry) -> str:
     assert entry.verdict
     record, pushed = entry.verdict.record, entry.published
     why = _escaped(f"{record.cause}: {record.message[:200]}") if record.cause else ""
+    if dispute := entry.verdict.dispute:
+        sides = ", ".join(f"{word.status} on {host_named(word.host)}" for word in dispute.words)
+        why = f"{_escaped(sides[:200])}. {why}"
     image = f"`{pushed.repository}:{pushed.tag}`" if pushed else ""
-    return f"| `{entry.id}` | {record.status} | {why} | {image} |"
+    return f"| `{entry.id}` | {entry.state} | {why} | {image} |"
 
 
 def _escaped(text: str) -> str:
@@ -71,7 +76,10 @@ def _suite(sheet: Sheet) -> Element:
         case = SubElement(suite, "testcase", classname=sheet.id, name=entry.id)
         record = entry.verdict.record if entry.verdict else None
         case.set("time", f"{record.seconds if record else 0:.1f}")
-        if record and record.status in ("fail", "error"):
+        if dispute := entry.verdict and entry.verdict.dispute:
+            outcome = SubElement(case, "failure", type="disputed", message=dispute.message)
+            outcome.text = _xml("\n".join((*map(word_line, dispute.words), dispute.remedy)))
+        elif record and record.status in ("fail", "error"):
             tag = "failure" if record.status == "fail" else "error"
             outcome = SubElement(case, tag, type=record.cause or "", message=_xml(record.message))
             log = record.log or next((probe.log for probe in record.probes if probe.failed), "")

@@ -1,19 +1,20 @@
 """What the page says of each cell: its runs, its predictions, its commands and its Dockerfile."""
 
 from collections.abc import Iterable
-from datetime import datetime, timezone
 from functools import cache
 from operator import attrgetter
 from typing import Any
 
 from ..catalog.store import Catalog
 from ..plan.rules import predictor
-from ..records.model import Record
+from ..records.model import Record, Subject
 from ..values import AXES, Cell
 from .bands import is_drawn
 from .pool import Pool, shown
 from .recipes import Recipes
 from .table import Entry, Table
+from .text import date
+from .words import host_named
 
 LOG_END = 8000  # characters
 RULED_OUT_WITH_RECIPES = 300  # with more, those cells get only the command that renders theirs
@@ -21,10 +22,6 @@ RULED_OUT_WITH_RECIPES = 300  # with more, those cells get only the command that
 _PROBE = attrgetter("message", "log", "name", "role", "outcome", "device", "cause")
 
 Json = dict[str, Any]
-
-
-def date(time: datetime) -> str:
-    return f"{time.astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC"
 
 
 def how_probed(record: Record) -> str:
@@ -96,9 +93,28 @@ class Panels:
 
     def _run(self, entry: Entry) -> Json:
         assert entry.verdict
-        verdict, record, add = entry.verdict, entry.verdict.record, self.pool.add
-        subject, base = record.subject, record.subject.base
-        image = verdict.good_images[-1].subject if verdict.good_images else subject
+        verdict, add = entry.verdict, self.pool.add
+        good = verdict.good_images[-1].subject if verdict.good_images else None
+        run = self._attempt(entry, verdict.record, good)
+        if dispute := verdict.dispute:
+            sides = [
+                self._attempt(entry, word)
+                | {"host": shown(host_named(word.host)), "knownGood": False}
+                for word in dispute.words
+            ]
+            said = {"message": add(dispute.message), "remedy": add(dispute.remedy)}
+            run = {"status": "disputed", **said, "sides": sides}
+        if verdict.later_error:
+            run["laterError"] = self._outcome(verdict.later_error)
+        if earlier := verdict.overruled:
+            run["overruled"] = self._outcome(earlier) | {"status": earlier.status}
+        if entry.published:
+            run["published"] = entry.published.reference, entry.published.tag
+        return run
+
+    def _attempt(self, entry: Entry, record: Record, good: Subject | None = None) -> Json:
+        subject, base, add = record.subject, record.subject.base, self.pool.add
+        image = good or subject
         run = self._outcome(record) | {
             "status": record.status,
             "knownGood": record.status == "pass" and image.kind != "composed",
@@ -113,8 +129,6 @@ class Panels:
             "sharedFrom": shown(record.shared_from),
             "probes": [self._probe(*_PROBE(probe)) for probe in record.probes],
             "times": [round(probe.seconds, 1) for probe in record.probes],
-            "laterError": verdict.later_error and self._outcome(verdict.later_error),
-            "published": entry.published and (entry.published.reference, entry.published.tag),
         }
         gpu = "--require-gpu" if record.target.gpu else "--no-gpu"
         if entry.cell is None:

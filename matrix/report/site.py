@@ -16,12 +16,13 @@ from ..files import write_atomically
 from ..values import Cell, minor_of, version_key
 from . import bands, generations
 from .forecast import forecast
-from .panels import Panels, date, how_probed
+from .panels import Panels, how_probed
 from .picker import measured_answers, model_of
 from .pool import shown
 from .recipes import CELL_ID
 from .table import MEANINGS, Entry, Sheet, Table, cells_on_gpu, gpu_sentence
-from .text import plural, printable
+from .text import date, plural, printable
+from .words import word_line
 
 STYLES = ("page.css", "marks.css", "grid.css", "cell.css")
 SCRIPTS = ("dom.js", "lookup.js", "recipes.js", "cell.js", "picker.js", "search.js", "grid.js")
@@ -30,6 +31,7 @@ MARKS = {
     "pass": ("✓", "pass", MEANINGS["pass"]),
     "loads": ("◐", "loads", MEANINGS["loads"]),
     "fail": ("✕", "fail", MEANINGS["fail"]),
+    "disputed": ("≠", "disputed", MEANINGS["disputed"]),
     "error": ("!", "error", MEANINGS["error"]),
     "compatible": ("", "compatible", MEANINGS["not run"]),
     "risky": ("△", "risky", "The catalog sees a risk, and no run has checked."),
@@ -50,7 +52,10 @@ def render_page(table: Table, catalog: Catalog) -> str:
     for sheet in table.sheets:
         for entry in filter(bands.is_drawn, sheet.entries):
             places[entry.id].append((sheet, entry))
-    records = [e.verdict.record for found in places.values() for _, e in found if e.verdict]
+    verdicts = [e.verdict for found in places.values() for _, e in found if e.verdict]
+    records = [
+        record for v in verdicts for record in (v.dispute.words if v.dispute else [v.record])
+    ]
     cells = (found[0][1].cell for found in places.values())
     releases = {minor_of(cell.tensorflow) for cell in cells if cell}
     data = json.dumps(page_data(table, catalog), ensure_ascii=False, separators=(",", ":"))
@@ -60,7 +65,8 @@ def render_page(table: Table, catalog: Catalog) -> str:
         places=places,
         sentence=gpu_sentence(table.sheets),
         on_gpu=bool(cells_on_gpu(table.sheets)),
-        loading=len({record.cell.id for record in records if record.status == "loads"}),
+        loading=len({v.record.cell.id for v in verdicts if v.status == "loads"}),
+        disputed=any("disputed" in sheet.counts for sheet in table.sheets),
         newest=max((record.time for record in records), default=None),
         drawn_releases=sorted(releases, key=version_key, reverse=True),
         releases=generations.releases_of(catalog),
@@ -111,7 +117,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(date=date, minor=minor_of, how_probed=how_probed)
+    environment.filters.update(date=date, minor=minor_of, how_probed=how_probed, word=word_line)
     environment.globals.update(marks=MARKS, plural=plural, mark_of=bands.mark_of)
     environment.globals.update(bands_of=bands.bands_of, reasons_of=bands.reasons_of)
     return environment

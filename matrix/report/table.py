@@ -16,12 +16,13 @@ from ..records.verdicts import Verdict, derive_verdicts
 from ..values import Cell, Finding, Prediction, Target, version_key
 from .text import plural
 
-State = Status | Literal["not run", "ruled out"]
+State = Status | Literal["disputed", "not run", "ruled out"]
 
 MEANINGS: dict[State, str] = {
     "pass": "Ran on a real GPU, and every required probe gave the right numbers.",
     "loads": "No GPU was there. The libraries load and the probes match on the CPU.",
     "fail": "Was tried, and the combination is at fault.",
+    "disputed": "Hosts disagree: it worked on one and failed on another like it.",
     "error": "The host was at fault. Says nothing about the cell.",
     "not run": "The catalog does not rule it out, and no run has checked.",
     "ruled out": "The catalog predicts that it cannot work.",
@@ -42,7 +43,7 @@ class Entry:
     @property
     def state(self) -> State:
         if self.verdict:
-            return self.verdict.status
+            return "disputed" if self.verdict.dispute else self.verdict.status
         return "ruled out" if self.prediction == "incompatible" else "not run"
 
     @property
@@ -59,6 +60,8 @@ class Entry:
         if self.verdict is None:
             return False
         record = self.verdict.record
+        if self.verdict.dispute:
+            record = self.verdict.dispute.words[-1]
         return bool(record.target.gpu) and record.status != "error" and record.stage != "build"
 
 
@@ -135,7 +138,7 @@ def cells_on_gpu(sheets: Sequence[Sheet]) -> set[str]:
     return {entry.id for sheet in sheets for entry in sheet.entries if entry.ran_on_gpu}
 
 
-def gpu_sentence(sheets: Sequence[Sheet]) -> str:
+def _ran_sentence(sheets: Sequence[Sheet]) -> str:
     ran = cells_on_gpu(sheets)
     if not ran:
         return "No cell has run on a GPU, so none is known to work on one."
@@ -144,6 +147,12 @@ def gpu_sentence(sheets: Sequence[Sheet]) -> str:
         " on at least one" if passed and sum(bool(cells_on_gpu([s])) for s in sheets) > 1 else ""
     )
     return f"{plural(len(ran), 'cell')} ran on a GPU, and {len(passed) or 'none'} passed{where}."
+
+
+def gpu_sentence(sheets: Sequence[Sheet]) -> str:
+    disputed = {e.id for sheet in sheets for e in sheet.entries if e.state == "disputed"}
+    more = f" Hosts disagree on {plural(len(disputed), 'cell')}." if disputed else ""
+    return _ran_sentence(sheets) + more
 
 
 def _rank(verdict: Verdict) -> tuple[bool, tuple[int, ...], tuple[int, ...], str]:

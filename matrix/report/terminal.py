@@ -1,5 +1,7 @@
 """The grid in a terminal. Every state is a word, so it reads the same when piped."""
 
+from collections.abc import Iterable
+
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table as Columns
@@ -9,17 +11,20 @@ from ..records.model import Record
 from .grids import Grid, grids_of
 from .table import MEANINGS, Entry, Sheet, State, Table, build_table, gpu_sentence
 from .text import one_line, plural
+from .words import word_line
 
 STYLES: dict[State, str] = {
     "pass": "bold green",
     "loads": "blue",
     "fail": "bold red",
+    "disputed": "bold magenta",
     "error": "yellow",
     "not run": "italic",
     "ruled out": "dim italic",
 }
 _COLUMN = len("(ruled out)*  ")
 _ROW_LABEL = len("  cuDNN 9.10.2.21  ")
+_TAKEN_FOR_A_RERUN = "It names no host, so the later run is taken for a repeat on the same one."
 
 
 def print_grid(table: Table, console: Console, target_id: str | None = None) -> None:
@@ -43,8 +48,14 @@ def _print_sheet(sheet: Sheet, console: Console) -> None:
         _print_one(grid, console)
     for entry in sheet.entries:
         if verdict := entry.verdict:
-            if entry.state in ("fail", "error") or entry.cell is None:
+            if dispute := verdict.dispute:
+                lines = (dispute.message, *map(word_line, dispute.words), dispute.remedy)
+                _print_block(entry.state, f" {entry.id}", lines, console)
+            elif entry.state in ("fail", "error") or entry.cell is None:
                 _print_reason(verdict.record, "", console)
+            if (earlier := verdict.overruled) and not earlier.host:
+                lines = (word_line(earlier), _TAKEN_FOR_A_RERUN)
+                _print_block(entry.state, f" {entry.id}; an earlier run differs", lines, console)
             if verdict.later_error:
                 _print_reason(verdict.later_error, f"; the earlier {entry.state} stands", console)
     console.print()
@@ -83,10 +94,14 @@ def _mark(entry: Entry | None) -> Text:
 
 def _print_reason(record: Record, suffix: str, console: Console) -> None:
     why = ", ".join(filter(None, (record.stage, record.cause)))
-    console.print()
     tail = f" {record.cell.id}{f' ({why})' if why else ''}{suffix}"
-    console.print(Text.assemble(_word(record.status), tail), soft_wrap=True)
-    for line in filter(None, (record.message, record.remedy)):
+    _print_block(record.status, tail, (record.message, record.remedy), console)
+
+
+def _print_block(state: State, tail: str, lines: Iterable[str], console: Console) -> None:
+    console.print()
+    console.print(Text.assemble(_word(state), tail), soft_wrap=True)
+    for line in filter(None, lines):
         console.print(Padding(Text(one_line(line)), (0, 0, 0, 2), expand=False))
 
 

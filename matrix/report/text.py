@@ -1,6 +1,7 @@
 """Wording, and text from logs and contributors made safe to show."""
 
 import re
+from datetime import datetime, timezone
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 # Controls but tab and newline, direction overrides, and halves of surrogate pairs.
@@ -18,6 +19,10 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """For a terminal, where a new line in a name could pose as tfmatrix's own output."""
     return " ".join(printable(text).split())
+
+
+def date(time: datetime) -> str:
+    return f"{time.astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC"
 
 
 def plural(count: int, noun: str) -> str:

@@ -2,33 +2,48 @@
 
 from collections.abc import Iterable, Mapping
 
+from ..records.disputes import Dispute, dispute_among
 from ..records.model import Record, Status
 from ..records.verdicts import attempt_order, good_images
 from ..values import Cell, Target
 
 
 class History:
-    """Only records of today's recipes and probes count. Mappings are by cell id."""
+    """Only records of today's recipes and probes count. Mappings are by cell id.
+
+    A disputed cell is settled, so it is skipped, and counts as failing, as it does in the table.
+    """
 
     def __init__(
-        self, records: Iterable[Record], fingerprints: Mapping[str, str], suite: str, target: Target
+        self,
+        records: Iterable[Record],
+        fingerprints: Mapping[str, str],
+        suite: str,
+        target: Target,
+        afresh: bool = False,
     ) -> None:
+        """With `afresh`, `records` settle no cell, and can still dispute what this run finds."""
         self.last: dict[str, Record] = {}
         self.verdicts: dict[str, Record] = {}
+        self.disputes: dict[str, Dispute] = {}
+        self._words: dict[str, list[Record]] = {}  # on any base and engine
         self._in_image: dict[str, Record] = {}
         self._decisive: dict[str, list[Record]] = {}
         self._unsettled: set[str] = set()
         self._cpu_probes: dict[tuple[str | None, str | None], Record] = {}
         target_id = target.id
-        current = (
+        relevant = (
             record
             for record in records
-            if record.subject.fingerprint == fingerprints.get(record.cell.id)
+            if record.cell.id in fingerprints
             and record.suite == suite
             and record.target.id == target_id
         )
-        for record in sorted(current, key=attempt_order):
-            self.add(record)
+        for record in sorted(relevant, key=attempt_order):
+            if not afresh and record.subject.fingerprint == fingerprints[record.cell.id]:
+                self.add(record)
+            else:
+                self._hear(record)
 
     def add(self, record: Record) -> None:
         id, in_image = record.cell.id, record.subject.kind == "image"
@@ -39,11 +54,23 @@ class History:
             if not in_image:  # a build that went wrong leaves the composed verdict standing
                 self._unsettled.add(id)
             return
-        self.verdicts[id] = record
         self._unsettled.discard(id)
         self._decisive.setdefault(id, []).append(record)
+        self._hear(record)
         if record.status == "loads" and not record.shared_from:
             self._cpu_probes[record.cell.tensorflow, record.cell.python] = record
+
+    def _hear(self, record: Record) -> None:
+        """The record may dispute a verdict, but spares no cell its run."""
+        id = record.cell.id
+        if record.status == "error":
+            return
+        self._words.setdefault(id, []).append(record)
+        if own := self._decisive.get(id):
+            self.disputes.pop(id, None)
+            self.verdicts[id] = own[-1]
+            if dispute := dispute_among(self._words[id], own[-1]):
+                self.disputes[id], self.verdicts[id] = dispute, dispute.words[0]
 
     def settled(self, id: str) -> bool:
         """A verdict on the image holds for its components too."""
@@ -53,11 +80,12 @@ class History:
         return id in self._in_image and self._in_image[id].status != "error"
 
     def status_of_image(self, id: str, image_id: str) -> Status | None:
-        """As measured in that very image, unless its cell has failed since."""
+        """As measured in that very image, unless its cell has failed since or is disputed."""
         own = self._decisive.get(id, [])
         if not any(record.subject.image_id == image_id for record in own):
             return None
-        return next((r.status for r in good_images(own) if r.subject.image_id == image_id), "fail")
+        good = () if id in self.disputes else good_images(own)
+        return next((r.status for r in good if r.subject.image_id == image_id), "fail")
 
     def cpu_probes(self, cell: Cell) -> Record | None:
         """A record whose CPU probes hold for `cell` too."""

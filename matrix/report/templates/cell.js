@@ -72,20 +72,37 @@ function factsOf(run) {
   return make("dl.facts", facts.map(([name, value]) => value && [make("dt", name), make("dd", value)]));
 }
 
-function runOf(id, run, open) {
-  const later = run.laterError;
-  const inside = () => [
-    run.status !== "fail" && make("p.muted", data.marks[run.status][2]),
-    reasonOf(run),
-    logOf(run.log),
-    run.earlier && make("p.note", "This run used an earlier recipe than today's Dockerfile."),
-    later && make("div.note", `A later attempt, on ${later.date}, ended in an error. This result stands.`, reasonOf(later), logOf(later.log)),
-    factsOf(run),
-    run.notes.map((note) => make("p.text.muted", data.pool[note])),
-    run.published && pullListing(run),
-    run.command !== undefined && [make("p", "To repeat it:"), listing(joined(id, [run.command]))],
-    probesOf(run),
+function otherAttempts({ laterError: later, overruled }) {
+  const note = (text, other) => make("div.note", text, reasonOf(other), logOf(other.log));
+  return [
+    later && note(`A later attempt, on ${later.date}, ended in an error. This result stands.`, later),
+    overruled && note(`An earlier run of the same components and probes, on ${overruled.date}, ended in ${overruled.status}. A later one has replaced it.`, overruled),
   ];
+}
+
+const attemptOf = (id, run) => [
+  reasonOf(run),
+  logOf(run.log),
+  run.earlier && make("p.note", "This run used an earlier recipe than today's Dockerfile."),
+  otherAttempts(run),
+  factsOf(run),
+  run.notes.map((note) => make("p.text.muted", data.pool[note])),
+  run.published && pullListing(run),
+  run.command !== undefined && [make("p", "To repeat it:"), listing(joined(id, [run.command]))],
+  probesOf(run),
+];
+
+/** Each host's evidence. No side gets a mark, so that nothing of a disputed cell is green. */
+function disputeOf(id, run) {
+  const said = { pass: "Passed", loads: "Loaded", fail: "Failed" };
+  const box = (side) => folded("details.result.side", `${said[side.status]} on ${side.host}, ${side.date}`,
+    () => attemptOf(id, side), side === run.sides.find((each) => each.status === side.status));
+  return [reasonOf(run), otherAttempts(run), run.sides.map(box)];
+}
+
+function runOf(id, run, open) {
+  const meaning = run.status !== "fail" && make("p.muted", data.marks[run.status][2]);
+  const inside = () => (run.sides ? disputeOf(id, run) : [meaning, attemptOf(id, run)]);
   return folded("details.result", [badge(run.status), data.sheets[run.sheet].title], inside, open);
 }
 

@@ -1,6 +1,7 @@
 // The picker: a measured pass where one speaks for the GPU and driver, and else the best prediction.
 
 const EXAMPLES = ["RTX 4090", "RTX 3060", "RTX 5090", "T4", "V100", "A100", "H100"];
+const AGAINST = ["disputed", "fail"];
 let chosenTab;
 
 /** What was typed, as {name, capability, driver}, or else {wrong: the field, hint}. */
@@ -45,6 +46,7 @@ const runsNear = (id, { capability }) => data.cells[id].runs.filter((run) => {
 
 function evidenceOf(id, run) {
   const sheet = data.sheets[run.sheet];
+  if (run.sides) return [`${sheet.title}. `, prose(data.pool[run.message])];
   const said = {
     pass: `Passed on ${sheet.title}`,
     loads: "Weaker evidence: it loads on a host with no GPU",
@@ -78,10 +80,10 @@ function passBox({ id, run }, wanted) {
 function predictionBox({ id, prediction, findings }, wanted, release) {
   const runs = runsNear(id, wanted);
   const firstOf = (status) => runs.find((run) => run.status === status);
-  const failed = firstOf("fail");
   const hopeless = prediction === "incompatible";
   const heading = hopeless ? `Prediction: ${release ? `TensorFlow ${release} cannot` : "nothing can"} work here`
-    : failed ? "Best prediction, but it has failed in a run" : "Best prediction, not verified";
+    : firstOf("disputed") ? "Best prediction, but hosts disagree on it"
+      : firstOf("fail") ? "Best prediction, but it has failed in a run" : "Best prediction, not verified";
   const unchecked = present([!wanted.name && "GPU", !wanted.driver && "driver"]);
   const other = release && prediction !== "compatible" && predictedFor(wanted, "");
   const better = other && other.prediction !== prediction && data.cells[other.id].versions[0];
@@ -89,7 +91,7 @@ function predictionBox({ id, prediction, findings }, wanted, release) {
   return answerBox("predicted", id, [badge(markOf(prediction)), heading], [
     hopeless ? make("p", "This is the closest combination, and why it is ruled out.")
       : make("p", "This comes from the packages, not from a run.", wanted.name && ` No pass speaks for this GPU${wanted.driver ? " and driver" : ""}${release ? " with this release" : ""}.`),
-    !hopeless && present(["fail", "pass", "loads"].map(firstOf)).map((run) => make(run.status === "fail" ? "p.note" : "p",
+    !hopeless && present([...AGAINST, "pass", "loads"].map(firstOf)).map((run) => make(AGAINST.includes(run.status) ? "p.note" : "p",
       // A pass that does not speak for this GPU and driver must not look like the answer.
       run.status === "pass" ? "It does not carry over to yours: " : [badge(run.status), " "], evidenceOf(id, run))),
     findings.slice(0, 1).map((first) => finding({ ...first, basis: "" })),
@@ -102,13 +104,14 @@ function predictionBox({ id, prediction, findings }, wanted, release) {
 function releaseStrip(wanted, release) {
   const chips = all("option", byId("tf")).slice(1).map(({ value }) => {
     const best = predictedFor(wanted, value);
-    const failed = best && best.prediction !== "incompatible" && runsNear(best.id, wanted).some((run) => run.status === "fail");
-    const mark = passFor(wanted, value) ? "pass" : failed ? "fail" : best && markOf(best.prediction);
+    const runs = best && best.prediction !== "incompatible" ? runsNear(best.id, wanted) : [];
+    const against = AGAINST.find((status) => runs.some((run) => run.status === status));
+    const mark = passFor(wanted, value) ? "pass" : against ?? (best && markOf(best.prediction));
     const onclick = () => {
       state.set({ tf: value === release ? "" : value });
       all(".strip button").find((each) => each.value === value).focus();
     };
-    const said = { pass: "passed", fail: "its best prediction has failed in a run" }[mark];
+    const said = { pass: "passed", fail: "its best prediction has failed in a run", disputed: "hosts disagree on its best prediction" }[mark];
     const title = mark && `TensorFlow ${value}: ${said ?? `predicted ${data.marks[mark][1]}`}`;
     const attributes = { type: "button", value, title, "aria-label": title, "aria-pressed": value === release, onclick };
     return mark && make(`button.mark.${mark}`, attributes, `${data.marks[mark][0]} ${value}`);

@@ -15,13 +15,15 @@ function buildIndex() {
   for (const [id, cell] of Object.entries(data.cells)) {
     for (const run of cell.runs) {
       const where = { id, sheet: run.sheet, mark: run.status };
-      [run, ...present([run.laterError])].forEach((outcome) => addOutcome(outcome, where));
-      for (const [name, , outcome, , cause, message, log] of run.probes.map((place) => data.pool[place])) {
+      present([run, run.sides, run.laterError]).forEach((outcome) => addOutcome(outcome, where));
+      const attempts = run.sides ?? [run];
+      for (const [name, , outcome, , cause, message, log] of attempts.flatMap((each) => each.probes).map((place) => data.pool[place])) {
         if (outcome === "ok" || outcome === "skipped") continue;
         addOutcome({ cause, message, log }, where);
         add(`${name} ${outcome}`, where);
       }
-      [...run.notes.map((note) => data.pool[note]), run.image, id].forEach((text) => add(text, where));
+      const said = attempts.flatMap((each) => [...each.notes.map((note) => data.pool[note]), each.image, each.host]);
+      [...said, id].forEach((text) => add(text, where));
     }
     cell.predictions?.forEach((place, sheet) => {
       if (place === null) return;

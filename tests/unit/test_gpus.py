@@ -1,34 +1,76 @@
+"""Finding a host's GPUs, and choosing among them."""
+
+import ast
 import json
-from types import SimpleNamespace
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pynvml
 import pytest
 
+from support.many_gpus import LOST, SPLIT, Card, uuid_of, write_driver
 from tfmatrix.engines.docker_jobs import gpu_settings
-from tfmatrix.engines.jobs import GpuRequest, Place
-from tfmatrix.errors import HostError
-from tfmatrix.run.gpus import Gpu, allowed, choose, find_gpus
-from tfmatrix.run.hardware import check_gpus
+from tfmatrix.engines.jobs import GpuRequest
+from tfmatrix.errors import HostError, InputError
+from tfmatrix.run import inventory
+from tfmatrix.run.gpu_access import Access
+from tfmatrix.run.gpu_choice import local_choice, parse_names
+from tfmatrix.run.gpus import Gpu, Inventory, by_model, target_of
+
+GIB = 1 << 30
+CARDS = (
+    Card("T4", (7, 5)),
+    Card("H100", (9, 0)),
+    Card("H100", (9, 0), state=LOST),
+    Card("A100", state=SPLIT),
+    Card("A100", state=SPLIT),
+    Card("A100 MIG 1g.10gb", parent=3),
+    Card("A100 MIG 1g.10gb", parent=3),
+)
 
 
-def nvml_refuses(monkeypatch, code):
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    return write_driver(tmp_path_factory.mktemp("driver"), *CARDS)
+
+
+@pytest.fixture(scope="module")
+def host(driver):
+    """As a remote engine is asked."""
+    env = {**driver, "PATH": os.environ["PATH"]}
+    said = subprocess.check_output([sys.executable, "-I", inventory.__file__], env=env)
+    return Inventory.model_validate(json.loads(said))
+
+
+@pytest.fixture
+def chosen(host, driver, monkeypatch):
+    def call(gpus=None, **variables):
+        for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NVIDIA_VISIBLE_DEVICES"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in (driver | variables).items():
+            monkeypatch.setenv(name, value)
+        return " ".join(gpu.index for gpu in local_choice(host, parse_names(gpus, None)))
+
+    return call
+
+
+def refused(monkeypatch, folder, code, vendor, kind):
     def refuse():
         raise pynvml.NVMLError(code)
 
     monkeypatch.setattr(pynvml, "nvmlInit", refuse)
-
-
-def pci(folder, vendor, kind):
     (folder / "0000:01:00.0").mkdir()
     (folder / "0000:01:00.0/vendor").write_text(f"{vendor}\n")
     (folder / "0000:01:00.0/class").write_text(f"{kind}\n")
-    return folder
+    return Inventory.model_validate(inventory.take(folder))
 
 
 @pytest.mark.parametrize("device", [("0x8086", "0x030000"), ("0x10de", "0x040300")])
 def test_no_driver_and_no_nvidia_card_is_no_gpu(monkeypatch, tmp_path, device):
-    nvml_refuses(monkeypatch, pynvml.NVML_ERROR_LIBRARY_NOT_FOUND)
-    assert find_gpus(pci(tmp_path, *device)) == []
+    found = refused(monkeypatch, tmp_path, pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, *device)
+    assert local_choice(found, ()) == []
 
 
 @pytest.mark.parametrize(
@@ -41,46 +83,84 @@ def test_no_driver_and_no_nvidia_card_is_no_gpu(monkeypatch, tmp_path, device):
     ],
 )
 def test_a_card_that_cannot_be_reached_is_not_taken_for_none(monkeypatch, tmp_path, code, remedy):
-    nvml_refuses(monkeypatch, code)
     with pytest.raises(HostError, match=remedy):
-        find_gpus(pci(tmp_path, "0x10de", "0x030200"))
+        local_choice(refused(monkeypatch, tmp_path, code, "0x10de", "0x030200"), ())
 
 
-def test_the_freest_gpu_is_paired_with_a_free_one_of_its_model():
-    cards = [("a", "A100", 2), ("b", "T4", 60), ("c", "A100", 80), ("d", "A100", 79)]
-    gpus = [Gpu(uuid, name, "8.0", free, "550") for uuid, name, free in cards]
-    assert [gpu.uuid for gpu in choose(gpus)] == ["c", "d"]
-    assert [gpu.uuid for gpu in choose(gpus[:3])] == ["c"]
+def test_a_lost_gpu_hides_no_other_and_a_split_one_is_its_instances(host):
+    assert [(gpu.index, gpu.name, gpu.compute_capability) for gpu in host.gpus] == [
+        ("0", "T4", "7.5"),
+        ("1", "H100", "9.0"),
+        ("3:0", "A100 MIG 1g.10gb", "8.0"),
+        ("3:1", "A100 MIG 1g.10gb", "8.0"),
+    ]
+    lost, empty = host.warnings
+    assert ("GPU 2" in lost, "lost" in lost, "GPU 4" in empty, "MIG" in empty) == (True,) * 4
+    with pytest.raises(HostError, match="GPU 2 cannot be used"):
+        local_choice(host.model_copy(update={"gpus": ()}), ())
 
 
-def test_cuda_visible_devices_limits_the_choice_and_mig_is_named():
-    gpus = [Gpu(f"GPU-{n}{n}ab", "A100", "8.0", 1, "550", mig=n == 2) for n in range(3)]
-    assert allowed(gpus, None) == gpus[:2]
-    assert allowed(gpus, " 1, 7") == allowed(gpus, "GPU-11") == gpus[1:2]
-    for visible, said in (
-        ("2", "MIG"),
-        ("MIG-abc", "MIG"),
-        ("", "names none"),
-        ("-1", "names none"),
-    ):
-        with pytest.raises(HostError, match=said):
-            allowed(gpus, visible)
+@pytest.mark.parametrize("module", [inventory, pynvml])
+def test_what_is_sent_to_a_remote_engine_suits_the_oldest_python(module):
+    tree = ast.parse(Path(module.__file__).read_text(), feature_version=(3, 7))
+    assert not [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level]
 
 
-def test_where_all_gpus_are_attached_the_choice_is_made_inside():
-    cards = [("T400", 2), ("A100", 1), ("A100", 79), ("A100", 80)]
+@pytest.mark.parametrize(
+    ("typed", "indexes"),
+    [
+        (None, "0 1 3:0 3:1"),
+        ("ALL", "0 1 3:0 3:1"),
+        ("1", "1"),
+        (" 1, 0,1 ", "0 1"),
+        ('"device=0,3:1"', "0 3:1"),
+        ("3", "3:0 3:1"),
+        (uuid_of(1), "1"),
+        ("gpu-01", "1"),
+        (uuid_of(3), "3:0 3:1"),
+        (f"{uuid_of(6, 'MIG')},0", "0 3:1"),
+    ],
+)
+def test_gpus_are_named_by_index_uuid_or_mig_id(chosen, typed, indexes):
+    assert chosen(typed) == indexes
 
-    def run(place, job, on_line):
-        shown = [cards[int(index)] for index in job.gpus.visible] or cards
-        seen = [
-            {"name": name, "compute_capability": "8.0", "memory_bytes": 80, "free_bytes": free}
-            for name, free in shown
+
+@pytest.mark.parametrize("typed", ["", "none", "-1", "0;1", "9", "3:2", "GPU-", "GPU-0", "0,all"])
+def test_a_name_of_no_one_gpu_is_bad_input(chosen, typed):
+    with pytest.raises(InputError, match="--gpus"):
+        chosen(typed)
+
+
+def test_gpus_that_cannot_be_had_are_refused(chosen):
+    with pytest.raises(HostError, match="GPU 2 cannot be used"):
+        chosen("0,2")
+    with pytest.raises(InputError, match="contradict"):
+        parse_names("0", False)
+
+
+def test_the_variable_means_what_it_means_to_cuda(chosen):
+    assert chosen(CUDA_VISIBLE_DEVICES="0") == "1"  # the fastest, not the first
+    as_listed = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    assert chosen(CUDA_VISIBLE_DEVICES="0", **as_listed) == "0"
+    assert chosen(CUDA_VISIBLE_DEVICES="1, 9, 0", **as_listed) == "1"
+    assert chosen(CUDA_VISIBLE_DEVICES=uuid_of(5, "MIG")) == "3:0"
+    assert chosen("0", CUDA_VISIBLE_DEVICES="") == "0"
+    for nothing in ("", "-1", "9", "NoDevFiles"):
+        with pytest.raises(HostError, match="names none"):
+            chosen(CUDA_VISIBLE_DEVICES=nothing)
+
+
+def test_each_model_is_a_target_and_two_free_whole_gpus_make_a_pair():
+    def counts(*cards):
+        gpus = [
+            Gpu("", name, "8.0", free * GIB, "550", 80 * GIB, parent=p) for name, free, p in cards
         ]
-        on_line(json.dumps({"protocol": 1, "event": "target", "gpus": seen, "driver": "550"}))
+        return [(target_of(model).gpu, target_of(model).gpu_count) for model in by_model(gpus)]
 
-    hardware = check_gpus(SimpleNamespace(run=run), Place("base"), GpuRequest(("all",), "cdi"))
-    assert (hardware.fault, hardware.gpus.visible) == (None, ("3", "2"))
-    assert hardware.target.id == "a100-sm80-550-x2"
+    free, busy, part = ("A100", 79, None), ("A100", 3, None), ("A100 MIG", 9, "GPU-a")
+    assert counts(free, ("T4", 15, None), free, free) == [("A100", 2), ("T4", 1)]
+    assert counts(free, busy, part, part) == [("A100", 1), ("A100 MIG", 1)]
+    assert counts(busy, busy) == [("A100", 2)]
 
 
 def test_each_way_to_attach_names_the_gpus_as_its_engine_wants():
@@ -96,3 +176,8 @@ def test_each_way_to_attach_names_the_gpus_as_its_engine_wants():
         {"NVIDIA_VISIBLE_DEVICES": "GPU-a,GPU-b"},
     )
     assert gpu_settings(None) == ({}, {"NVIDIA_VISIBLE_DEVICES": "void"})
+
+
+def test_on_wsl_all_gpus_are_attached_and_one_is_made_visible():
+    gpu = Gpu("GPU-a", "T4", "7.5", None, "550")
+    assert Access(None, "cdi", wsl=True).request([gpu]) == GpuRequest(("all",), "cdi", ("GPU-a",))

@@ -3,7 +3,7 @@
 import functools
 import json
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import click
@@ -77,7 +77,7 @@ def command(
     elif quiet and usable:
         click.echo("\n".join(filter(None, references)))
     else:
-        lines = (*_lines(choices, predicted, matrix), *_disputed_lines(disputed))
+        lines = _lines(choices, predicted, disputed, matrix)
         click.echo("\n".join(lines).rstrip(), err=quiet)
     return 1 if predicted or (quiet and not usable) else 0
 
@@ -114,7 +114,10 @@ def _local_images() -> list[str]:
 
 
 def _lines(
-    choices: Sequence[Choice], predicted: Mapping[Target, Option], matrix: str | None
+    choices: Sequence[Choice],
+    predicted: Mapping[Target, Option],
+    disputed: Collection[Evidence],
+    matrix: str | None,
 ) -> Iterator[str]:
     for choice in choices:
         row = choice.row
@@ -135,15 +138,17 @@ def _lines(
             yield f"  To build and probe one: {_command(row.id, matrix)}"
         yield ""
     for gpu, best in predicted.items():
-        yield f"Nothing has passed on {_named(gpu)}."
+        yield f"Nothing has passed on {_named(gpu)}{' without dispute' * bool(disputed)}."
         if best.prediction == "incompatible":
             yield "  Nothing in the catalog is predicted to work there."
         else:
-            yield f"  Best prediction, not verified: {best.cell.id} ({best.prediction})"
+            but = ", but disputed" * any(row.id == best.cell.id for row, _ in disputed)
+            yield f"  Best prediction, not verified: {best.cell.id} ({best.prediction}{but})"
         yield from (f"    {f.cause}: {f.message} {f.remedy}" for f in best.findings)
         if best.prediction != "incompatible":
             yield f"  To verify it on that GPU: {_command(best.cell.id, matrix)}"
         yield ""
+    yield from _disputed_lines(disputed)
 
 
 def _disputed_lines(disputed: Iterable[Evidence]) -> Iterator[str]:

@@ -15,6 +15,7 @@ from ..plan.model import Plan
 from ..plan.only import select
 from ..plan.planner import make_plan
 from ..records.additions import additions_in, left_out
+from ..records.hosts import host_token
 from ..records.publications import WITHOUT_PTXAS, read_publications
 from ..records.store import Stored, read_records
 from ..report.document import document_of
@@ -64,6 +65,8 @@ def command(
         click.echo(json.dumps({**document_of(table).model_dump(mode="json"), "page": str(page)}))
     else:
         print_grid(table, Console())
+        if any("disputed" in sheet.counts for sheet in table.sheets):
+            click.echo(f"This machine is host {host_token()}.")
         click.echo(one_line(f"Wrote {page}"))
 
 

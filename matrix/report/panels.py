@@ -19,6 +19,7 @@ from .words import host_named
 LOG_END = 8000  # characters
 RULED_OUT_WITH_RECIPES = 300  # with more, those cells get only the command that renders theirs
 
+_ENGINES = {"docker": "in Docker", "host": "on the host itself", "kubernetes": "on Kubernetes"}
 _PROBE = attrgetter("message", "log", "name", "role", "outcome", "device", "cause")
 
 Json = dict[str, Any]
@@ -26,12 +27,12 @@ Json = dict[str, Any]
 
 def how_probed(record: Record) -> str:
     subject = record.subject
+    where = _ENGINES[subject.engine]
     if subject.kind == "composed":
-        where = "on the host itself" if subject.engine == "host" else "in Docker"
         return f"Composed from its components, {where}. No image was probed."
     if record.stage == "build":
         return "Its image could not be built."
-    return f"Probed in {'its' if subject.kind == 'image' else 'a foreign'} image, in Docker."
+    return f"Probed in {'its' if subject.kind == 'image' else 'a foreign'} image, {where}."
 
 
 class Panels:

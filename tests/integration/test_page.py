@@ -193,6 +193,28 @@ def test_the_picker_agrees_with_recommend(visit, site):
     assert len(kinds) == 3
 
 
+def test_a_disputed_cell_shows_both_sides_and_is_nowhere_green(visit, site):
+    probes = (ProbeResult(name="conv2d", outcome="failed", device="GPU:0", log=made.LOG),)
+    own = {"target": RTX, "subject": made.image_of(GOOD)}
+    records = [
+        make_record("fail", host="<b>aaaa</b>", probes=probes, **own),
+        make_record("pass", host="b" * 12, minute=1, **own),
+    ]
+    url = site(records, published=[GOOD])[0].as_uri()
+    page = visit("?gpu=3090&driver=550.54.15&tf=2.19&show=disputed&q=No+algorithm+worked", url)
+    expect(page.locator(".answer h2")).to_contain_text("hosts disagree")
+    expect(page.locator(".strip .disputed")).to_have_text("≠ 2.19")
+    expect(page.locator(".legend .disputed")).to_have_text("≠ disputed 1")
+    assert chips(page) == [f"#{GOOD.id}"]
+    page.locator(".sheet a.disputed").click()
+    expect(page.locator(".side > summary")).to_contain_text(
+        ["Failed on host <b>aaaa</b>", f"Passed on host {'b' * 12}"]
+    )
+    expect(page.locator("dialog")).to_contain_text("TFMATRIX_AS_HOST")
+    expect(page.locator(".pass:not(.legend *)")).to_have_count(0)
+    assert not re.search("known good|docker pull", page.locator("body").inner_text(), re.IGNORECASE)
+
+
 def test_only_a_pass_is_green_and_only_its_image_is_known_good(visit):
     page = visit()
     box = page.locator(".answer")

@@ -145,6 +145,7 @@ def test_the_terminal_and_every_export_show_both_sides(disputed, capsys):
     assert "cuDNN 9.3.0 disputed*" in out
     assert "and none passed. Hosts disagree on 1 cell." in out
     assert "--force" in out
+    assert f"This machine is host {host_token()}." in out
     table = json.loads(site["table.json"])
     jsonschema.validate(table, json.loads(site["table.schema.json"]))
     (row,) = (row for row in table["targets"][0]["cells"] if row["status"])
@@ -164,10 +165,11 @@ def test_records_with_no_token_that_differ_are_pointed_out(tmp_path, capsys):
 
 
 def test_it_is_not_recommended_until_it_is_settled(disputed, capsys):
-    asked = ("recommend", "--gpu", "RTX A4000", "--results", disputed)
+    asked = ("recommend", "--gpu", "RTX A4000", "--tf", "2.19", "--results", disputed)
     code, out, _ = call(capsys, *asked)
     assert code == 1
     assert f"{CELL} is disputed on NVIDIA RTX A4000" in out
+    assert f"{CELL} (compatible, but disputed)" in out
     assert call(capsys, *asked, "-q")[:2] == (1, "")
     document = json.loads(call(capsys, *asked, "--json")[1])
     assert (document["images"], document["disputed"][0]["result"]["id"]) == ([], CELL)

@@ -38,6 +38,8 @@ jobs:
     timeout-minutes: 10
     permissions:
       contents: read
+    outputs:
+      shards: ${{ steps.split.outputs.shards }}
     steps:
       - uses: actions/checkout@v4
       - name: Add the results branch to the committed results
@@ -47,6 +49,14 @@ jobs:
           name: results-earlier
           path: results
           overwrite: true
+      - uses: ./.github/actions/install
+      - name: Split the matrix, for runners that share a label
+        id: split
+        env:
+          SHARDS: ${{ vars.TFMATRIX_SHARDS || 1 }}
+        run: |
+          shards=$(tfmatrix plan -m "$MATRIX" --github-matrix "$SHARDS")
+          echo "shards=$shards" >> "$GITHUB_OUTPUT"
 
   run:
     needs: earlier
@@ -54,6 +64,7 @@ jobs:
       fail-fast: false
       matrix:
         runner: ${{ fromJSON(vars.TFMATRIX_RUNNERS) }}
+        shard: ${{ fromJSON(needs.earlier.outputs.shards).shard }}
     runs-on: [self-hosted, "${{ matrix.runner }}"]
     timeout-minutes: 1380
     permissions:
@@ -70,7 +81,10 @@ jobs:
       - name: Run the matrix
         env:
           FORCE: ${{ inputs.force && '--force' || '' }}
-        run: exec tfmatrix run --require-gpu --engine docker -m "$MATRIX" ${FORCE:+"$FORCE"}
+          SHARD: ${{ matrix.shard }}
+        run: >-
+          exec tfmatrix run --require-gpu --engine docker -m "$MATRIX" --shard "$SHARD"
+          ${FORCE:+"$FORCE"}
       - name: Hand on the records, also of a run that broke off
         if: always()
         uses: actions/upload-artifact@v4

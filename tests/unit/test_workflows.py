@@ -47,7 +47,7 @@ def test_no_value_is_pasted_into_a_script():
     assert not [script for script in SCRIPTS if "${{" in script]
 
 
-@pytest.mark.parametrize("name", ["run", "publish", "report", "catalog update"])
+@pytest.mark.parametrize("name", ["plan", "run", "publish", "report", "catalog update"])
 def test_the_options_that_the_workflows_pass_exist(name):
     command = tfmatrix
     for word in name.split():

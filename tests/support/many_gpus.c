@@ -24,7 +24,7 @@ static int load(void) {
     Dl_info self;
     char path[4096];
     dladdr(load, &self);
-    strcpy(strrchr(strcpy(path, self.dli_fname), '/'), "/gpus");
+    strcpy(strrchr(realpath(self.dli_fname, path), '/'), "/gpus");
     FILE *file = fopen(path, "r");
     count = fread(all, sizeof *all, 32, file);
     listed_count = 0;

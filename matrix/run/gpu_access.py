@@ -9,7 +9,7 @@ import pynvml
 from pydantic import ValidationError
 
 from ..engines.engine import Engine
-from ..engines.jobs import Attachment, GpuRequest, Job, Place
+from ..engines.jobs import Attachment, EngineGone, GpuRequest, Job, Place
 from ..errors import HostError
 from ..values import Target
 from . import inventory
@@ -23,6 +23,7 @@ from .suite import context_job
 class Checked:
     target: Target | None = None  # as measured inside
     fault: Judgement | None = None
+    broken: bool = False  # the driver itself refused, and not because the GPU is busy
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Access:
         transcript, job = Transcript(), context_job(self.request(gpus), place.python)
         try:
             finished = self.engine.run(place, job, transcript.read)
+        except EngineGone:
+            raise
         except HostError as error:
             if demand := re.search(r"unsatisfied condition: (cuda>=[\d.]+)", error.message):
                 message = f"The image demands {demand[1]} of the driver, in NVIDIA_REQUIRE_CUDA."
@@ -59,7 +62,9 @@ class Access:
             code = finished.exit_code
             message = f"The check of the GPU ended with exit code {code}. {finished.log}"
             return Checked(fault=host_fault("container-runtime", message, RUNTIME_REMEDY))
-        return Checked(seen.target if seen.gpus else None, judge_driver(seen))
+        fault = judge_driver(seen)
+        broken = fault is not None and fault.cause != "out-of-memory"
+        return Checked(seen.target if seen.gpus else None, fault, broken)
 
 
 def remote_inventory(engine: Engine, place: Place, gpus: GpuRequest | None) -> Inventory:

@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from threading import Event
 
 from ..engines.jobs import Finished, GpuRequest, Job, Place
 from ..errors import HostError
@@ -13,7 +14,14 @@ from .gpu_access import Access
 from .gpu_pool import GpuPool, Unavailable
 from .gpus import Gpu
 from .judge import LOADER, Judgement, host_fault, judge
-from .suite import MULTI_GPU
+from .seats import Seats
+from .suite import MIRRORED, MULTI_GPU, NCCL
+
+NO_PEER_ACCESS = "NCCL works on this host only with NCCL_P2P_DISABLE=1: check its ACS and IOMMU."
+PAIR_REMEDY = (
+    "Check the host's ACS and IOMMU settings, as NCCL's troubleshooting guide says, or test one "
+    "GPU alone with --gpus."
+)
 
 
 @dataclass(frozen=True)
@@ -21,10 +29,12 @@ class GpuBench:
     access: Access
     gpus: Sequence[Gpu]
     pool: GpuPool
+    seats: Seats  # shared by the benches of one host
     target: Target
     host: str
     say: Callable[[str], None]
     fault: Judgement | None = None
+    _no_peer_access: Event = field(default_factory=Event)
 
     @property
     def lanes(self) -> int:
@@ -37,18 +47,16 @@ class GpuBench:
 
     def probe(self, order: Order) -> Trial:
         alone = self._on(1, order)
-        results = alone.transcript.results
-        loaded = any(result.name == LOADER and result.outcome == "ok" for result in results)
+        loaded = _outcome(alone, LOADER) == "ok"
         if self.target.gpu_count < 2 or alone.judgement.status == "error" or not loaded:
             return alone
-        paired = self._on(2, order, MULTI_GPU)
-        if paired.judgement.status != "error":
-            both = _joined(alone.transcript, paired.transcript)
-            judgement = judge(both, Finished(0, ""), True, order.earlier)
-            return replace(alone, judgement=judgement, transcript=both)
-        if alone.judgement.status == "fail":
-            return alone
-        return replace(paired, transcript=_joined(alone.transcript, paired.transcript))
+        paired, notes = self._paired(order)
+        both = _joined(alone.transcript, paired.transcript)
+        if fault := _fault_of_pair(alone, paired):
+            own_fault = alone.judgement.status == "fail"
+            return alone if own_fault else replace(alone, judgement=fault, transcript=both)
+        judgement = judge(both, Finished(0, ""), True, order.earlier)
+        return Trial(replace(judgement, notes=judgement.notes + notes), both, alone.target)
 
     @contextlib.contextmanager
     def lend(self, order: Order) -> Iterator[Job]:
@@ -65,15 +73,27 @@ class GpuBench:
             count, lambda: self.access.look(order.place), order.cancel, order.show
         )
 
+    def _paired(self, order: Order) -> tuple[Trial, tuple[str, ...]]:
+        """With its notes. ACS or an IOMMU breaks NCCL's usual path on many hosts."""
+        if self._no_peer_access.is_set():
+            return self._on(2, _without_peer_access(order), MULTI_GPU), (NO_PEER_ACCESS,)
+        usual = self._on(2, order, MULTI_GPU)
+        if _outcome(usual, NCCL) not in ("ok", "skipped"):
+            other = self._on(2, _without_peer_access(order), MULTI_GPU)
+            if _outcome(other, NCCL) == "ok":
+                self._no_peer_access.set()
+                return other, (NO_PEER_ACCESS,)
+        return usual, ()
+
     def _on(self, count: int, order: Order, only: Sequence[str] | None = None) -> Trial:
         try:
-            with self._take(count, order) as gpus:
+            with self._take(count, order) as gpus, self.seats.take(_starved(order), order.cancel):
                 trial = self._suite(gpus, order, only)
                 if trial.judgement.status == "pass" or order.cancel.is_set():
                     return trial
                 # The GPU may have been lost, or filled by others, since the probes began.
-                fault = self.access.check(order.place, gpus).fault
-                if fault and fault.cause != "out-of-memory" and count == 1:
+                checked = self.access.check(order.place, gpus)
+                if (fault := checked.fault) and checked.broken and count == 1:
                     self._retire(gpus[0], fault)
         except Unavailable as error:
             return Trial(_unavailable(error.busy))
@@ -119,6 +139,36 @@ class GpuBench:
             self.say(f"warning: GPU {gpu.index} is left out from now on. {fault.message}")
 
 
+def _outcome(trial: Trial, probe: str) -> str:
+    return next((r.outcome for r in trial.transcript.results if r.name == probe), "skipped")
+
+
+def _starved(order: Order) -> bool:
+    """A shortage that repeats counts against a cell, so no other cell may bring that about."""
+    if (last := order.earlier) is None:
+        return False
+    return last.cause in ("timeout", "out-of-memory") and any(p.failed for p in last.probes)
+
+
+def _without_peer_access(order: Order) -> Order:
+    variables = {**order.place.variables, "NCCL_P2P_DISABLE": "1"}
+    return replace(order, place=replace(order.place, variables=variables))
+
+
+def _fault_of_pair(alone: Trial, paired: Trial) -> Judgement | None:
+    """What went wrong on two GPUs, and says nothing of the cell."""
+    if paired.judgement.status == "error":
+        return paired.judgement
+    if _outcome(alone, MIRRORED) == "ok" and _outcome(paired, MIRRORED) not in ("ok", "skipped"):
+        # The same code worked on two logical GPUs. Only the copies between them are new.
+        message = f"{MIRRORED} works on one GPU and not on two. {paired.judgement.message}"
+        return host_fault("nccl", message, PAIR_REMEDY)
+    if paired.judgement.status == "pass" and _outcome(paired, NCCL) != "ok":
+        message = "TensorFlow used only one of two GPUs, so NCCL was not tested."
+        return host_fault("no-gpu-visible", message, "Test one GPU alone with --gpus.")
+    return None
+
+
 def _joined(alone: Transcript, paired: Transcript) -> Transcript:
     """The second job's results stand in for the first's, except that no failure is lost."""
     again = {r.name: r for r in paired.results if r.name in MULTI_GPU or r.failed}
@@ -137,4 +187,5 @@ def _unavailable(busy: Sequence[Gpu]) -> Judgement:
     free = f"only {(gpu.free_bytes or 0) >> 20} of {(gpu.memory_bytes or 0) >> 20} MiB are free"
     why = "it admits one process, and has one" if gpu.taken else free
     remedy = "Run again when its other work has ended, wait longer with --gpu-wait, or use --gpus."
+    remedy += " An MPS server counts as other work." * gpu.taken
     return host_fault("out-of-memory", f"The GPU is busy: {why}.", remedy)

@@ -19,8 +19,9 @@ import ctypes, uuid
 cuda, count, raw = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.create_string_buffer(16)
 assert not (cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)))
 for device in range(count.value):
-    assert not cuda.cuDeviceGetUuid(raw, device)
-    print("GPU-%s" % uuid.UUID(bytes=raw.raw))
+    # Only the later call gives a MIG instance's own.
+    assert not getattr(cuda, "cuDeviceGetUuid_v2", cuda.cuDeviceGetUuid)(raw, device)
+    print(uuid.UUID(bytes=raw.raw))
 """
 
 
@@ -68,29 +69,34 @@ def named(found: Inventory, names: Sequence[str]) -> list[Gpu]:
                 f"--gpus: {quoted(name)} does not name one GPU. The host has: {listed}.",
                 "Give an index, UUID or MIG id from `nvidia-smi -L`. It is not a count.",
             )
-    return _all_of(found.gpus, names)
+    chosen = {gpu for name in names for gpu in _matches(found.gpus, name)}
+    return [gpu for gpu in found.gpus if gpu in chosen]
 
 
 def _visible(found: Inventory, names: list[str], or_else: str) -> list[Gpu]:
-    if any(name.isdigit() for name in names) and _cuda_may_count_otherwise(found):
-        names = _as_cuda_sees() or names
-    known = []
+    if _only_cuda_knows(found, names):
+        by_digits = {gpu.uuid[4:]: gpu.uuid for gpu in found.gpus}
+        names = [by_digits[each] for each in _as_cuda_sees() if each in by_digits] or names
+    known: list[Gpu] = []
     for name in names:  # CUDA stops reading at the first that it does not know
         if not _matches(found.gpus, name) and name not in dict(found.unusable):
             break
-        known.append(name)
-    if chosen := _all_of(found.gpus, known):
-        return chosen
+        known += _matches(found.gpus, name)[:1]  # of a split GPU, CUDA takes one instance
+    if known:
+        return [gpu for gpu in found.gpus if gpu in known]
     raise HostError(
         f"{VARIABLE} names none of this host's GPUs.",
         f"Unset it, or give an index, UUID or MIG id from `nvidia-smi -L`. {or_else}",
     )
 
 
-def _cuda_may_count_otherwise(found: Inventory) -> bool:
-    """Unless told to count as nvidia-smi does, CUDA puts the fastest GPU first."""
-    mixed = len(by_model(found.gpus)) > 1 or bool(found.unusable)
-    return mixed and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
+def _only_cuda_knows(found: Inventory, names: Sequence[str]) -> bool:
+    """What an index means, where CUDA may count otherwise than nvidia-smi does."""
+    if not any(name.isdigit() for name in names):
+        return False
+    if found.unusable or any(gpu.parent for gpu in found.gpus):
+        return True
+    return len(by_model(found.gpus)) > 1 and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
 
 
 def _as_cuda_sees() -> list[str]:
@@ -100,11 +106,6 @@ def _as_cuda_sees() -> list[str]:
         done = subprocess.run(command, capture_output=True, check=True, timeout=_CUDA_SECONDS)
         return done.stdout.decode().split()
     return []
-
-
-def _all_of(gpus: Sequence[Gpu], names: Sequence[str]) -> list[Gpu]:
-    chosen = {gpu for name in names for gpu in _matches(gpus, name)}
-    return [gpu for gpu in gpus if gpu in chosen]
 
 
 def _matches(gpus: Sequence[Gpu], name: str) -> list[Gpu]:

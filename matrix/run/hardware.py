@@ -18,6 +18,7 @@ from .gpus import OR_WITHOUT, Gpu, Inventory, by_model, freest_first, target_of
 from .judge import RUNTIME_REMEDY, Judgement
 from .options import RunOptions
 from .progress import Progress
+from .seats import Seats, cells_in_memory
 
 NO_GPU = (
     "Running without a GPU: TensorFlow's loader is checked against a stand-in driver, and the "
@@ -60,7 +61,13 @@ class Hardware:
             return [self._cpu]
         place = python()
         self._progress.show("checking that a job can use the GPU")
-        return [self._bench(freest_first(model), place) for model in by_model(self._gpus)]
+        count = len(self._gpus)
+        seats = Seats(count if self._engine.remote else min(count, cells_in_memory()))
+        if seats.count < count:
+            self._progress.say(
+                f"note: cells that fit in this host's memory at once: {seats.count}."
+            )
+        return [self._bench(freest_first(model), place, seats) for model in by_model(self._gpus)]
 
     @cached_property
     def _cpu(self) -> CpuBench:
@@ -95,7 +102,7 @@ class Hardware:
         message = "The remote engine's host has an NVIDIA GPU, and a container cannot reach it."
         raise HostError(" ".join([message, *refusals[:1]]), f"{RUNTIME_REMEDY} {OR_WITHOUT}")
 
-    def _bench(self, model: Sequence[Gpu], place: Place) -> GpuBench:
+    def _bench(self, model: Sequence[Gpu], place: Place, seats: Seats) -> GpuBench:
         """Each GPU is checked, so that one that is broken spoils no cell."""
         engine, wsl = self._engine, self._found.wsl
         ways = [Access(engine, way, wsl, self._listed) for way in engine.attachments()]
@@ -110,7 +117,7 @@ class Hardware:
         listed, say = target_of(working or model), self._progress.say
         target = (target or listed).model_copy(update={"gpu_count": listed.gpu_count})
         pool = GpuPool(working, self._options.gpu_wait)
-        bench = GpuBench(ways[0], working or model, pool, target, self._host, say)
+        bench = GpuBench(ways[0], working or model, pool, seats, target, self._host, say)
         if not working:
             return replace(bench, fault=next(iter(faults.values())))
         for index, fault in faults.items():

@@ -16,7 +16,8 @@ from ..plan.additions import Script
 from ..values import Cell
 from .events import PROTOCOL
 
-MULTI_GPU = ("nccl-all-reduce", "lstm-ctc-mirrored")  # the probes that a second GPU changes
+# The probes that a second GPU changes.
+MULTI_GPU = NCCL, MIRRORED = "nccl-all-reduce", "lstm-ctc-mirrored"
 JIT_SECONDS = 3600
 # The probes keep their own time limits. This one is for a supervisor that is stuck itself.
 SUITE_SECONDS = 3 * 3600

@@ -140,9 +140,11 @@ def test_gpus_that_cannot_be_had_are_refused(chosen):
 
 def test_the_variable_means_what_it_means_to_cuda(chosen):
     assert chosen(CUDA_VISIBLE_DEVICES="0") == "1"  # the fastest, not the first
-    as_listed = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    assert chosen(CUDA_VISIBLE_DEVICES="0", **as_listed) == "0"
-    assert chosen(CUDA_VISIBLE_DEVICES="1, 9, 0", **as_listed) == "1"
+    assert chosen(CUDA_VISIBLE_DEVICES="2") == "3:1"
+    silent = {"NVIDIA_VISIBLE_DEVICES": "none"}  # so that the test driver's CUDA lists nothing
+    assert chosen(CUDA_VISIBLE_DEVICES="0", **silent) == "0"
+    assert chosen(CUDA_VISIBLE_DEVICES="1, 9, 0", **silent) == "1"
+    assert chosen(CUDA_VISIBLE_DEVICES="3", **silent) == "3:0"
     assert chosen(CUDA_VISIBLE_DEVICES=uuid_of(5, "MIG")) == "3:0"
     assert chosen("0", CUDA_VISIBLE_DEVICES="") == "0"
     for nothing in ("", "-1", "9", "NoDevFiles"):

@@ -16,9 +16,10 @@ from tfmatrix.engines.jobs import Finished
 from tfmatrix.plan.disk import estimate
 from tfmatrix.probes.suite import PROBES
 from tfmatrix.records.store import read_records
-from tfmatrix.run import flow, gpu_pool, workshop
+from tfmatrix.run import flow, gpu_pool, hardware, workshop
 from tfmatrix.run.gpus import Gpu, Inventory
 from tfmatrix.run.progress import Progress
+from tfmatrix.run.seats import cells_in_memory
 from tfmatrix.run.suite import MULTI_GPU
 
 GIB = 1 << 30
@@ -34,7 +35,11 @@ class Host(Books):
             for n, name in enumerate(names)
         }
         self.running, self.jobs, self.broken, self.overlaps = set(), [], set(), []
-        self.during = lambda place, uuids, job: None
+        self.during, self.failure, self.ignores_second = (
+            lambda *_: None,
+            {"outcome": "failed"},
+            False,
+        )
 
     def fill(self, uuid, free=GIB):
         self.gpus[uuid] = replace(self.gpus[uuid], free_bytes=free)
@@ -75,10 +80,10 @@ class Host(Books):
         names = ["libraries", *(only or ("matmul", *MULTI_GPU))]
         emit("plan", probes=[{"name": name} for name in names])
         for name in names:
-            skipped = name == "nccl-all-reduce" and len(uuids) < 2
-            outcome = "failed" if name == failing else "skipped" if skipped else "ok"
+            skipped = name == "nccl-all-reduce" and (len(uuids) < 2 or self.ignores_second)
+            ended = self.failure if name == failing else {"outcome": "skipped" if skipped else "ok"}
             details = {"gpu_listed": 1, "gpus": len(uuids)}
-            emit("result", name=name, outcome=outcome, device="GPU:0", seconds=1, details=details)
+            emit("result", name=name, device="GPU:0", seconds=1, details=details, **ended)
         emit("end")
         return Finished(0, "")
 
@@ -95,6 +100,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(type(CATALOG), "lock", lambda _, component: component.name)
     monkeypatch.setattr(gpu_pool, "POLL_SECONDS", 0)
+    monkeypatch.setattr(hardware, "cells_in_memory", lambda: 8)
 
     def call(host, **options):
         monkeypatch.setattr(workshop, "open_engine", lambda *_: host)
@@ -180,6 +186,79 @@ def test_a_failure_on_one_gpu_or_on_two_fails_the_cell(run):
         r.cell.id: [p.name for p in r.probes if p.failed] for r in run(host) if r.status != "pass"
     }
     assert failed == {id: [name] for (id, _), name in failing.items()}
+
+
+def test_nccl_that_needs_peer_access_off_says_so_and_is_found_out_once(run):
+    host, hangs = Host("T4", "T4"), []
+    host.failure = {"outcome": "timeout"}
+
+    def hang(place, uuids, job):
+        if len(uuids) == 2 and "NCCL_P2P_DISABLE" not in place.variables:
+            hangs.append(place)
+            return "nccl-all-reduce"
+        return None
+
+    host.during = hang
+    records = run(host)
+    assert statuses(records) == {("T4", 2, "pass"): len(IDS)}
+    assert all("NCCL_P2P_DISABLE=1" in record.notes[-1] for record in records)
+    assert len(hangs) <= len(host.gpus)
+
+
+def test_broken_copies_between_gpus_are_the_hosts_fault(run):
+    host = Host("T4", "T4")
+    host.during = lambda place, uuids, job: len(uuids) == 2 and "lstm-ctc-mirrored"
+    assert {(r.status, r.cause) for r in run(host)} == {("error", "nccl")}
+
+
+def test_a_pair_is_never_passed_without_nccl(run):
+    host = Host("T4", "T4")
+    host.ignores_second = True
+    assert statuses(run(host)) == {("T4", 2, "error"): len(IDS)}
+
+
+def test_a_gpu_that_another_process_took_for_a_moment_is_an_error(run):
+    host = Host("T4")
+    host.failure = {"outcome": "failed", "message": "CUDA_ERROR_DEVICE_UNAVAILABLE"}
+    host.during = lambda *_: "matmul"
+    assert statuses(run(host)) == {("T4", 1, "error"): len(IDS)}
+
+
+def test_cells_that_starved_each_other_are_tried_again_alone(run):
+    host, together = Host("T4", "L4"), threading.Barrier(2)
+    host.failure = {"outcome": "killed"}
+    host.during = lambda *_: together.wait(20) >= 0 and "matmul"
+    assert {record.status for record in run(host)} == {"error"}
+    host.during = lambda *_: time.sleep(0.01) or (len(host.running) > 1 and "matmul")
+    assert {record.status for record in run(host)} == {"pass"}
+
+
+def test_no_more_cells_run_at_once_than_memory_holds(run, monkeypatch):
+    host, at_once = Host("T4", "L4", "A2"), set()
+    monkeypatch.setattr(hardware, "cells_in_memory", lambda: 2)
+    host.during = lambda *_: time.sleep(0.01) or at_once.add(len(host.running))
+    assert len(run(host)) == 3 * len(IDS)
+    assert max(at_once) <= 2
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "file", "limit", "cells"),
+    [
+        ("0::/job/step", "job/memory.max", 9 * GIB, 2),
+        ("0::/job/step", "job/memory.max", "max", 16),
+        ("0::/", "memory.max", GIB, 1),
+        ("3:cpu:/\n4:memory:/job", "memory/job/memory.limit_in_bytes", 12 * GIB, 3),
+    ],
+)
+def test_the_memory_is_the_hosts_or_the_jobs(tmp_path, cgroup, file, limit, cells):
+    for name, text in (
+        ("proc/meminfo", f"MemTotal: 99999999 kB\nMemAvailable:   {64 << 20} kB"),
+        ("proc/self/cgroup", cgroup),
+        (f"sys/fs/cgroup/{file}", limit),
+    ):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert cells_in_memory(tmp_path) == cells
 
 
 def test_only_the_named_gpus_are_used(run):

@@ -68,8 +68,10 @@ class Recipes:
         command = ["tfmatrix", "run", *self._choice, *options, "--force", "--keep", keep]
         if subject.engine == "host":
             command += ["--engine", "host"]
+        elif subject.engine == "kubernetes":
+            command += ["--engine", "kubernetes", "--registry", "REPO"]
         # A bootstrapped base stands in for the default, and no command can name it.
-        elif (used := subject.base) and not used.bootstrapped_with:
+        if (used := subject.base) and not used.bootstrapped_with:
             command += [] if used.reference == DEFAULT_BASE else ["--base", used.reference]
         return shlex.join(command)
 

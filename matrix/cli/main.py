@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from ..errors import HostError, TfmatrixError
+from ..interrupts import EXIT_CODE
 
 COMMANDS = (
     "check",
@@ -56,7 +57,7 @@ def main(args: list[str] | None = None) -> NoReturn:
         code = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted.", err=True)
-        code = 130
+        code = EXIT_CODE
     except TfmatrixError as error:
         click.echo(f"error: {error}", err=True)
         code = error.exit_code

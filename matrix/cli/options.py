@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import re
-import signal
 from pathlib import Path
 
 import click
@@ -69,7 +68,7 @@ time_scale = click.option(
     "--time-scale",
     type=click.FloatRange(0.01, 100),
     default=1,
-    help="Multiplies every probe's time limit.",
+    help="Multiplies every time limit.",
 )
 engine = click.option(
     "--engine",
@@ -89,13 +88,6 @@ build_network = click.option(
     "--build-network", default="host", show_default=True, help="Docker's network for builds."
 )
 base = click.option("--base", metavar="IMAGE", help="The base image, in place of Debian's.")
-
-
-def interrupt_on_signals() -> None:
-    """So that containers are removed, however the command is asked to end."""
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
-            signal.signal(ending, signal.default_int_handler)
 
 
 def warn(text: str) -> None:

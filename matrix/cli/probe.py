@@ -7,6 +7,7 @@ import click
 
 from ..catalog.store import load_catalog
 from ..errors import HostError, InputError
+from ..interrupts import interrupt_on_signals
 from ..plan.matrixfile import load_matrix
 from ..plan.nodes import is_image_reference
 from ..records.model import Record
@@ -43,7 +44,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Run the probes in IMAGE, and write a record for each GPU model."""
-    options.interrupt_on_signals()
+    interrupt_on_signals()
     if not is_image_reference(image := image.strip()):
         raise InputError(
             f"{quoted(image)} is not an image reference.",

@@ -12,6 +12,7 @@ from ..catalog.store import load_catalog
 from ..engines.options import EngineOptions
 from ..errors import HostError
 from ..images.dockerfile import checked_word
+from ..interrupts import interrupt_on_signals
 from ..plan.matrixfile import load_matrix
 from ..plan.planner import make_plan
 from ..publish.flow import WITHOUT_PTXAS, Outcome, Request, publish
@@ -65,7 +66,7 @@ def command(
     It takes the images that are on this engine, and builds and probes the best cell of each
     TensorFlow where that has none. With --only it builds every matching cell that needs it.
     """
-    options.interrupt_on_signals()
+    interrupt_on_signals()
     repository, catalog = parse_repository(registry), load_catalog()
     plan = None
     if matrix:

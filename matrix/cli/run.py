@@ -11,6 +11,7 @@ from ..catalog.store import load_catalog
 from ..engines.options import EngineOptions
 from ..errors import HostError
 from ..images.dockerfile import checked_word
+from ..interrupts import interrupt_on_signals
 from ..plan.matrixfile import load_matrix
 from ..plan.planner import make_plan
 from ..plan.shards import Shard, shard_of
@@ -81,7 +82,7 @@ def command(
     as_json: bool,
 ) -> int:
     """Probe each cell, build the images to keep, and write the table."""
-    options.interrupt_on_signals()
+    interrupt_on_signals()
     loaded = load_matrix(matrix)
     catalog = load_catalog().with_packages(loaded.packages)
     base = base and checked_word(base, "image reference")
@@ -111,7 +112,7 @@ def command(
         outcome, foreign = Outcome(), Probed()
         if asked.cells or not asked.images:
             outcome = run_plan(asked, catalog, stored.records, given, progress)
-        if asked.images:
+        if asked.images and not outcome.stopped:
             foreign = probe_images(
                 asked.images, asked.scripts, catalog, stored.records, given, progress
             )
@@ -139,6 +140,8 @@ def command(
             verdict = "known good" if status == "pass" else "loads; not run on a GPU"
             click.echo(f"Image {image.tag} ({verdict})")
         click.echo(f"Wrote {page}")
+    if outcome.stopped:
+        raise outcome.stopped
     if errors := [record for record in written if record.status == "error"]:
         raise HostError(
             f"This host spoiled {len(errors)} of {len(written)} cells, which the next run tries "

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..images.network import Network
-from .docker_client import NotInstalled, connect
+from .docker_client import NotInstalled, connect, wait_out_restarts
 from .docker_engine import DockerEngine
 from .engine import Engine
 from .host_engine import HostEngine
@@ -13,7 +13,9 @@ from .options import EngineOptions
 def open_engine(options: EngineOptions, network: Network, say: Callable[[str], None]) -> Engine:
     if options.engine != "host":
         try:
-            return DockerEngine(connect(), network, options, say)
+            client = connect()
+            wait_out_restarts(client, options.time_scale, say)
+            return DockerEngine(client, network, options, say)
         except NotInstalled:
             if options.engine == "docker":
                 raise
@@ -21,4 +23,4 @@ def open_engine(options: EngineOptions, network: Network, say: Callable[[str], N
                 "No Docker engine is installed, so the probes run as plain processes, "
                 "as with --engine host. No image is built."
             )
-    return HostEngine(network)
+    return HostEngine(network, options.time_scale)

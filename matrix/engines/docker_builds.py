@@ -7,17 +7,20 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import docker
+import urllib3
 
 from ..errors import HostError
 from ..images import labels
 from ..values import major_of
 from .docker_client import doing
-from .jobs import LOG_BYTES, BuildFailed
+from .host_jobs import tethered
+from .jobs import LOG_BYTES, BuildFailed, Job, watching
 
 _STAGE = re.compile(r"tfmatrix-stage=(\S+)")
 _EXIT_CODE = re.compile(r"(?:exit code|non-zero code): (\d+)")
@@ -39,12 +42,13 @@ class Builder(ABC):
         arguments: Mapping[str, str],
         on_stage: Callable[[str], None],
         redact: Callable[[str], str],
+        seconds: float = 4 * 3600,
     ) -> None:
         tail: collections.deque[str] = collections.deque(maxlen=60)
         exit_code, stages = None, set()
         try:
             with doing("build an image"):
-                for line in self._output(dockerfile, tag, arguments):
+                for line in self._output(dockerfile, tag, arguments, seconds):
                     if (stage := _STAGE.search(line)) and stage[1] not in stages:
                         stages.add(stage[1])
                         on_stage(stage[1])
@@ -53,12 +57,14 @@ class Builder(ABC):
                     # Newer clients end with the failing command's source, line by line.
                     if line.strip() and not re.match(r"\s*\d+ \| ", line):
                         tail.append(redact(line.rstrip())[:_LONGEST_LINE])
-        except subprocess.CalledProcessError:
-            raise BuildFailed("\n".join(tail)[-LOG_BYTES:], exit_code) from None
+        except BuildFailed as failure:
+            raise BuildFailed("\n".join(tail)[-LOG_BYTES:], exit_code, failure.timed_out) from None
 
     @abstractmethod
-    def _output(self, dockerfile: str, tag: str, arguments: Mapping[str, str]) -> Iterator[str]:
-        """The build's log. Ends with CalledProcessError if the build failed."""
+    def _output(
+        self, dockerfile: str, tag: str, arguments: Mapping[str, str], seconds: float
+    ) -> Iterator[str]:
+        """The build's log. Ends with BuildFailed if the build failed."""
 
     @abstractmethod
     def drop_stages(self, names: Collection[str]) -> None:
@@ -80,8 +86,10 @@ class Builder(ABC):
 class Classic(Builder):
     name = "the classic builder"
 
-    def _output(self, dockerfile: str, tag: str, arguments: Mapping[str, str]) -> Iterator[str]:
-        for item in self.client.api.build(
+    def _output(
+        self, dockerfile: str, tag: str, arguments: Mapping[str, str], seconds: float
+    ) -> Iterator[str]:
+        items = self.client.api.build(
             fileobj=io.BytesIO(dockerfile.encode()),
             tag=tag,
             buildargs=dict(arguments),
@@ -89,11 +97,17 @@ class Classic(Builder):
             rm=True,
             forcerm=True,
             decode=True,
-        ):
-            error = item.get("errorDetail", {}).get("message") or item.get("error")
-            yield from (error or item.get("stream", "")).splitlines()
-            if error:
-                raise subprocess.CalledProcessError(1, "build")
+            timeout=max(1, round(seconds)),  # for a build that has fallen silent
+        )
+        # The engine gives a build up when its connection closes.
+        with contextlib.suppress(urllib3.exceptions.ReadTimeoutError), contextlib.closing(items):
+            for item in items:
+                error = item.get("errorDetail", {}).get("message") or item.get("error")
+                yield from (error or item.get("stream", "")).splitlines()
+                if error:
+                    raise BuildFailed("", None)
+            return
+        raise BuildFailed("", None, timed_out=True)
 
     def drop_stages(self, names: Collection[str]) -> None:
         # The installer's stage is the parent of the others, and goes with the last of them.
@@ -116,31 +130,26 @@ class BuildKit(Builder):
         super().__init__(client, network)
         self.program = program
 
-    def _output(self, dockerfile: str, tag: str, arguments: Mapping[str, str]) -> Iterator[str]:
+    def _output(
+        self, dockerfile: str, tag: str, arguments: Mapping[str, str], seconds: float
+    ) -> Iterator[str]:
         command = [self.program, "build", "--progress=plain", f"--network={self.network}"]
         # Values go by the environment, since any user of the host can read a command line.
         command += [*(f"--build-arg={name}" for name in arguments), f"--tag={tag}", "-"]
         env = {name: value for name, value in os.environ.items() if name != "BUILDX_BUILDER"}
         env |= {**arguments, "DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
-        with subprocess.Popen(
-            command,
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-        ) as process:
-            assert process.stdin
-            assert process.stdout
-            try:
-                process.stdin.write(dockerfile)
-                process.stdin.close()
-                yield from process.stdout
-            except BaseException:
-                process.terminate()
-                raise
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, "build")
+        with tempfile.TemporaryFile("w+") as file:
+            file.write(dockerfile)
+            file.seek(0)
+            redirected = ["/bin/sh", "-c", f'exec "$@" < /dev/fd/{file.fileno()} 2>&1', "sh"]
+            with (
+                tethered([*redirected, *command], env, pass_fds=[file.fileno()]) as (process, kill),
+                watching(Job((), seconds=seconds), kill) as late,
+            ):
+                assert process.stdout
+                yield from (line.decode(errors="replace") for line in process.stdout)
+                if process.wait():
+                    raise BuildFailed("", None, late.is_set())
 
     def drop_stages(self, names: Collection[str]) -> None:
         """The installer's stage stays: it is small, and BuildKit keeps no argument's value."""

@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import re
 import shutil
 import socket
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import docker
 import requests
@@ -12,15 +15,60 @@ import urllib3
 
 from ..errors import HostError
 from ..images.network import without_logins
+from ..interrupts import ending
+from .jobs import EngineGone
 
 # One request may wait while the engine copies or deletes gigabytes.
 REQUEST_SECONDS = 900
+RESTART_SECONDS = 120  # an engine that has gone away is waited for this long
 _OR_HOST = " `tfmatrix run --engine host` needs no engine."
+_UNSENT = re.compile("Connection refused|No such file or directory")
 FAILURES = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 
 
 class NotInstalled(HostError):
     """There is no engine, as opposed to one that refuses."""
+
+
+class _Patience:
+    """Holds requests back while the engine restarts. Safe in any thread."""
+
+    def __init__(
+        self, send: Callable[..., requests.Response], seconds: float, say: Callable[[str], None]
+    ) -> None:
+        self._send, self._seconds, self._say = send, seconds, say
+        self._deadline: float | None = None
+
+    def __call__(self, request: requests.PreparedRequest, **settings: Any) -> requests.Response:
+        while True:
+            try:
+                response = self._send(request, **settings)
+            except requests.ConnectionError as error:
+                if self._deadline is None:
+                    self._deadline = time.monotonic() + self._seconds
+                    self._say("The engine does not answer. Waiting for it to come back.")
+                # Any other request may have been carried out.
+                repeatable = request.method in ("GET", "DELETE") or _UNSENT.search(str(error))
+                if not repeatable or ending.wait(0.25):
+                    raise
+                if self._out_of_time():
+                    raise _Gone from error
+            else:
+                self._deadline = None
+                return response
+
+    def _out_of_time(self) -> bool:
+        return time.monotonic() > (self._deadline or float("inf"))
+
+
+class _Gone(requests.ConnectionError):
+    pass
+
+
+def wait_out_restarts(
+    client: docker.DockerClient, time_scale: float, say: Callable[[str], None]
+) -> None:
+    vars(client.api)["send"] = _Patience(client.api.send, RESTART_SECONDS * time_scale, say)
 
 
 def connect() -> docker.DockerClient:
@@ -70,6 +118,9 @@ def explanation(error: Exception) -> str:
 def doing(what: str) -> Iterator[None]:
     try:
         yield
+    except _Gone:
+        remedy = "Start it (`sudo systemctl start docker`), and run again."
+        raise EngineGone("The Docker engine went away, and has not come back.", remedy) from None
     except (*FAILURES, ConnectionError) as error:
         raise HostError(
             f"The engine could not {what}: {explanation(error)}",
@@ -93,15 +144,24 @@ def is_local(client: docker.DockerClient) -> bool:
 
 
 def free_bytes(client: docker.DockerClient) -> int | None:
-    """On the engine's disk, where this machine can see it."""
-    with doing("describe itself"), contextlib.suppress(FileNotFoundError, PermissionError):
-        if is_local(client):
-            info = client.info()
-            folders = [info["DockerRootDir"]]
-            # containerd's image store stays where it is when Docker's own folder is moved.
-            if "io.containerd.snapshotter" in str(
-                info.get("DriverStatus")
-            ) and "rootless" not in str(info.get("SecurityOptions")):
-                folders += filter(os.path.isdir, ["/var/lib/containerd"])
-            return min(shutil.disk_usage(folder).free for folder in folders)
+    return least_free(data_folders(client))
+
+
+def data_folders(client: docker.DockerClient) -> list[str]:
+    """Where the engine keeps its images and volumes, if that is on this machine."""
+    if not is_local(client):
+        return []
+    with doing("describe itself"):
+        info = client.info()
+    # containerd's image store stays where it is when Docker's own folder is moved.
+    apart = "io.containerd.snapshotter" in str(info.get("DriverStatus"))
+    rootful = "rootless" not in str(info.get("SecurityOptions"))
+    store = filter(os.path.isdir, ["/var/lib/containerd"] if apart and rootful else [])
+    return [info["DockerRootDir"], *store]
+
+
+def least_free(folders: list[str]) -> int | None:
+    """None where this user cannot see them."""
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        return min((shutil.disk_usage(folder).free for folder in folders), default=None)
     return None

@@ -1,10 +1,12 @@
 """The Docker engine: components are volumes, and jobs are containers of the base."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 
 import docker
 
+from ..errors import HostError
 from ..images.environment import environment, image_prefixes
 from ..images.network import Network
 from ..images.recipe import Part
@@ -34,10 +36,13 @@ class DockerEngine:
         self._debian = functools.cache(lambda: debian_base(client, network, say))
         self.images = DockerImages(client, network, options, self._debian)
         self.volumes = Volumes(client)
+        self._tidy = False
 
-    def remove_leftovers(self) -> None:
-        docker_jobs.remove_orphans(self.client)
-        for name in self.volumes.unfinished():
+    def remove_leftovers(self, own_too: bool = False) -> None:
+        self._tidy = True
+        docker_jobs.remove_orphans(self.client, own_too)
+        self.images.remove_build_containers()
+        for name in self.volumes.unfinished(own_too):
             self.volumes.remove(name)
 
     @functools.cached_property
@@ -49,8 +54,8 @@ class DockerEngine:
         return {key: volume.size for key, volume in self.volumes.whole().items()}
 
     def installer(self) -> Installer:
-        image, through = self.images.installer().id, self._options.build_network
-        return functools.partial(self.volumes.install, image, self._network, through)
+        image = self.images.installer().id
+        return functools.partial(self.volumes.install, image, self._network, self._options)
 
     def uninstall(self, key: str) -> bool:
         return self.volumes.uninstall(key)
@@ -81,8 +86,16 @@ class DockerEngine:
         return cached_standin(self.images.compile_standin)
 
     def free_bytes(self) -> int | None:
-        return docker_client.free_bytes(self.client)
+        return docker_client.least_free(self._data_folders)
 
     def close(self) -> None:
+        # Again: a killed run's last request may have landed late, or the engine was restarted.
+        if self._tidy:
+            with contextlib.suppress(HostError, OSError):
+                self.remove_leftovers(own_too=True)
         self.images.close()
         self.client.close()
+
+    @functools.cached_property
+    def _data_folders(self) -> list[str]:
+        return docker_client.data_folders(self.client)

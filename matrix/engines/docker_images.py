@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import docker
@@ -12,15 +12,19 @@ from ..errors import HostError
 from ..images import labels
 from ..images.dockerfile import fingerprint, render_installer, render_standin
 from ..images.network import Network
-from ..images.recipe import REPOSITORY, Recipe
+from ..images.recipe import REPOSITORY, Part, Recipe
+from ..interrupts import ending
 from ..records.model import Base, Subject
 from . import docker_jobs
 from .docker_builds import Builder, choose_builder
-from .docker_client import doing
+from .docker_client import FAILURES, doing
+from .installs import fetch_seconds
 from .jobs import BuildFailed
+from .leases import Leased, Leases
 from .options import EngineOptions
 
 INSTALLER = "installer"
+TOOLS_SECONDS = 900  # for the installer's stage
 # Podman lists local tags with a registry in front.
 _OWN_TAG = re.compile(rf"(?:localhost/|docker\.io/library/)?({REPOSITORY}:(.+)-[0-9a-f]{{12}})")
 
@@ -45,6 +49,7 @@ class DockerImages:
     ) -> None:
         self._client, self._network, self._options, self._debian = client, network, options, debian
         self._stages: set[str] = set()
+        self._leases = Leases("images")
 
     @functools.cached_property
     def builder(self) -> Builder:
@@ -62,13 +67,22 @@ class DockerImages:
         }
 
     def build(self, recipe: Recipe, on_stage: Callable[[str], None] = lambda _: None) -> Image:
-        """Raises BuildFailed. An image that is there already is not built again."""
-        if recipe.tag not in self.all():
-            self._stages.update([INSTALLER, *recipe.subject.components])
-            self._build(recipe.dockerfile, recipe.tag, on_stage)
+        """Raises BuildFailed. An image that is there already is not built again.
+
+        No other run removes it until `release`.
+        """
+        self._leases.hold(recipe.tag)
+        # Two builds would give two images, and the tag to one that the other's record is not of.
+        with self._leases.installing(recipe.tag, ending):
+            if recipe.tag not in self.all():
+                self._use_stages(INSTALLER, *recipe.subject.components)
+                self._build(recipe.dockerfile, recipe.tag, recipe.parts, on_stage)
         with doing("tag an image"):
             self._client.api.tag(recipe.tag, REPOSITORY, recipe.title)
         return self.all()[recipe.tag]
+
+    def release(self, tag: str) -> None:
+        self._leases.release(tag)
 
     def installer(self) -> Image:
         dockerfile = render_installer()
@@ -78,28 +92,36 @@ class DockerImages:
     def compile_standin(self) -> dict[str, bytes]:
         dockerfile = render_standin()
         tag = f"{REPOSITORY}-standin:{fingerprint(dockerfile, '')}"
-        self._stages.add("standin")
-        try:
-            self._build(dockerfile, tag, lambda _: None)
-        except BuildFailed as failure:
-            raise HostError(
-                f"The stand-in driver could not be built:\n{failure.log}",
-                "Check that builds reach a Debian mirror: see docs/images.md.",
-            ) from None
-        libraries = docker_jobs.read_folder(self._client, tag, "/tfmatrix/standin")
-        self.untag(tag)
+        with self._leases.installing(tag, ending):
+            self._use_stages("standin")
+            try:
+                self._build(dockerfile, tag, (), lambda _: None)
+            except BuildFailed as failure:
+                raise HostError(
+                    f"The stand-in driver could not be built:\n{failure.log}",
+                    "Check that builds reach a Debian mirror: see docs/images.md.",
+                ) from None
+            libraries = docker_jobs.read_folder(self._client, tag, "/tfmatrix/standin")
+            self.untag(tag)
         self.drop_stages(["standin"])
         return libraries
 
     def remove(self, image: Image) -> bool:
-        """Never by force: an image stays while a container or a user's own tag holds it."""
+        """Never by force: it stays while a container, a user's own tag or another run holds it."""
+        with contextlib.suppress(Leased):
+            return self.evict(image)
+        return False
+
+    def evict(self, image: Image) -> bool:
+        """As `remove`, but raises Leased where it is another run that holds it."""
         short = f"{REPOSITORY}:{image.title}"
-        with doing("remove an image"), contextlib.suppress(docker.errors.ImageNotFound):
-            if self._client.api.containers(all=True, filters={"ancestor": image.id}):
-                return False
-            if self._client.api.inspect_image(short)["Id"] == image.id:
-                self.untag(short)
-        return self.untag(image.tag)
+        with self._leases.alone(image.tag):
+            with doing("remove an image"), contextlib.suppress(docker.errors.ImageNotFound):
+                if self._client.api.containers(all=True, filters={"ancestor": image.id}):
+                    return False
+                if self._client.api.inspect_image(short)["Id"] == image.id:
+                    self.untag(short)
+            return self.untag(image.tag)
 
     def untag(self, tag: str) -> bool:
         with doing("remove an image"), self.builder.removing_images():
@@ -112,15 +134,41 @@ class DockerImages:
         return True
 
     def drop_stages(self, names: Collection[str]) -> None:
-        if names:
-            self.builder.drop_stages(names)
-            self._stages.difference_update(names)
+        """One that another run builds with is left to that run."""
+        with contextlib.ExitStack() as stack:
+            unused = []
+            for name in names:
+                with contextlib.suppress(Leased):
+                    stack.enter_context(self._leases.alone(f"stage-{name}"))
+                    unused.append(name)
+            if unused:
+                self.builder.drop_stages(unused)
+        self._stages.difference_update(names)
+
+    def remove_build_containers(self) -> None:
+        """The classic builder leaves its own when the engine dies. They name no owner."""
+        stopped = {"label": labels.STAGE, "status": ["created", "exited", "dead"]}
+        with doing("list its containers"):
+            found = self._client.api.containers(all=True, filters=stopped)
+        for container in found:
+            stage = f"stage-{container['Labels'][labels.STAGE]}"
+            with contextlib.suppress(Leased, *FAILURES), self._leases.alone(stage):
+                self._client.api.remove_container(container["Id"])
 
     def close(self) -> None:
         """Leaves the images, and frees the stages that this run built."""
-        with contextlib.suppress(HostError):
+        with contextlib.suppress(HostError, OSError):
             self.drop_stages(set(self._stages))
+        self._leases.close()
 
-    def _build(self, dockerfile: str, tag: str, on_stage: Callable[[str], None]) -> None:
+    def _use_stages(self, *names: str) -> None:
+        self._stages.update(names)
+        for name in names:
+            self._leases.hold(f"stage-{name}")
+
+    def _build(
+        self, dockerfile: str, tag: str, parts: Sequence[Part], on_stage: Callable[[str], None]
+    ) -> None:
         arguments = self._network.build_arguments() | {"DEBIAN": self._debian().reference}
-        self.builder.build(dockerfile, tag, arguments, on_stage, self._network.redact)
+        seconds = (TOOLS_SECONDS + fetch_seconds(parts)) * self._options.time_scale
+        self.builder.build(dockerfile, tag, arguments, on_stage, self._network.redact, seconds)

@@ -1,16 +1,15 @@
 """Runs jobs as labelled containers."""
 
 import contextlib
-import hashlib
 import io
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import docker
@@ -18,8 +17,9 @@ from docker.types import DeviceRequest, LogConfig, Mount
 
 from ..errors import HostError
 from ..images import labels
+from ..owners import has_ended, own_name
 from .docker_client import FAILURES, doing, is_local
-from .jobs import JOB_FOLDER, Attachment, Finished, GpuRequest, Job, Output, Place, watching
+from .jobs import JOB_FOLDER, KILLED, Attachment, Finished, GpuRequest, Job, Output, Place, watching
 
 JIT_VOLUME = "tfmatrix-jit-cache"
 JIT_FOLDER = "/var/cache/tfmatrix-jit"
@@ -53,19 +53,24 @@ def run_job(
 ) -> Finished:
     api, output = client.api, Output(on_line)
     with doing("run a container"), _container(client, place, job) as container:
-
-        def kill() -> None:
-            with contextlib.suppress(*FAILURES):
-                api.kill(container)
-
         api.put_archive(container, "/", job.archive())
-        stream = api.attach(container, stream=True, demux=True)
-        with watching(job, kill) as expired:
+        stream, cut = api.attach(container, stream=True, demux=True), Event()
+
+        def stop() -> None:
+            """Its removal kills it. Letting go of the stream works even if the engine hangs."""
+            cut.set()
+            try:
+                stream.close()
+            except (docker.errors.DockerException, OSError, AttributeError):  # as over SSH
+                with contextlib.suppress(*FAILURES):
+                    api.kill(container)
+
+        with watching(job, stop) as expired:
             api.start(container)
             for stdout, stderr in stream:
                 output.stderr(stderr or b"")
                 output.stdout(stdout or b"")
-            exit_code = api.wait(container)["StatusCode"]
+            exit_code = KILLED if cut.is_set() else api.wait(container)["StatusCode"]
     return Finished(exit_code, output.log, expired.is_set())
 
 
@@ -88,11 +93,11 @@ def read_folder(client: docker.DockerClient, image: str, folder: str) -> dict[st
             return {name: stream.read() for name, stream in streams.items() if stream}
 
 
-def remove_orphans(client: docker.DockerClient) -> None:
+def remove_orphans(client: docker.DockerClient, own_too: bool = False) -> None:
     """Removes the containers of runs on this machine that were killed."""
     with doing("list its containers"):
         for container in client.api.containers(all=True, filters={"label": labels.OWNER}):
-            if is_orphan(container["Labels"]):
+            if is_orphan(container["Labels"], own_too):
                 _remove(client, container["Id"])
 
 
@@ -148,15 +153,9 @@ def _remove(client: docker.DockerClient, container: str) -> None:
 
 
 def owned() -> dict[str, str]:
-    return {labels.OWNER: f"{_machine()}:{os.getpid()}"}
+    return {labels.OWNER: own_name()}
 
 
-def is_orphan(found: Mapping[str, str]) -> bool:
-    machine, _, pid = found[labels.OWNER].partition(":")
-    return machine == _machine() and not Path("/proc", pid).exists()
-
-
-def _machine() -> str:
-    """The same for the processes that can see each other's ids."""
-    namespace = os.readlink("/proc/self/ns/pid") if os.path.exists("/proc/self/ns/pid") else ""
-    return hashlib.sha256(f"{socket.gethostname()}{namespace}".encode()).hexdigest()[:12]
+def is_orphan(found: Mapping[str, str], own_too: bool = False) -> bool:
+    """`own_too` is for the end of a run, which a failing engine may have kept from tidying up."""
+    return has_ended(found[labels.OWNER]) or (own_too and found[labels.OWNER] == own_name())

@@ -20,6 +20,7 @@ from .docker_client import FAILURES, doing
 from .docker_jobs import is_orphan, owned, run_job
 from .installs import check_install, install_job
 from .jobs import Job, Place
+from .options import EngineOptions
 
 _WHOLE = "-whole"
 
@@ -49,21 +50,24 @@ class Volumes:
         return mounts
 
     def install(
-        self, image: str, network: Network, docker_network: str, part: Part, cancel: Event
+        self, image: str, network: Network, options: EngineOptions, part: Part, cancel: Event
     ) -> None:
         name, prefix = f"tfmatrix-{part.key}-{secrets.token_hex(3)}", _prefix(part)
         mounts = {**self.mounts(part.needs), prefix: name}
-        place = Place(image, mounts, network.environment(), install_network=docker_network)
+        place = Place(image, mounts, network.environment(), install_network=options.build_network)
         with doing("create a volume"):
             self._client.api.create_volume(name, labels={**owned(), labels.COMPONENT: part.key})
         try:
-            job = install_job(part, "python3", [prefix], network, cancel)
+            job = install_job(part, "python3", [prefix], network, options.time_scale, cancel)
             check_install(run_job(self._client, place, job, lambda _: None), network.redact)
             lines: list[str] = []
             job = Job(("du", "-sB1", prefix), cancel=cancel)
             check_install(run_job(self._client, Place(image, mounts), job, lines.append), str)
+            if not lines:
+                raise HostError("The engine lost a job's output.", "Run again.")
             self._mark(Volume(name, part.key, int(lines[0].split()[0])))
         except BaseException:
+            self.remove(name + _WHOLE)  # the engine may have made it, and failed to say so
             self.remove(name)
             raise
 
@@ -75,12 +79,12 @@ class Volumes:
                 return False
         return True
 
-    def unfinished(self) -> list[str]:
+    def unfinished(self, own_too: bool = False) -> list[str]:
         """What killed runs on this machine left of their components."""
         found = self._list(labels.OWNER)
         whole = {volume.name for volume in _whole(found)}
         left = (name for name in found if name.removesuffix(_WHOLE) not in whole)
-        return [name for name in left if is_orphan(found[name])]
+        return [name for name in left if is_orphan(found[name], own_too)]
 
     def remove(self, name: str) -> bool:
         with contextlib.suppress(*FAILURES):

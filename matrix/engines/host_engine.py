@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import json
 import os
 import platform
@@ -18,18 +17,18 @@ from pathlib import Path
 from threading import Event
 
 from ..errors import HostError
-from ..files import cache_folder, check_writable, disk_bytes, write_atomically
+from ..files import cache_folder, check_writable
 from ..images.dockerfile import STANDIN_SOURCES, resource
 from ..images.environment import DRIVER_FOLDERS, environment
 from ..images.network import Network
 from ..images.recipe import Part
 from ..records.model import EngineName
 from .engine import Installer
-from .host_jobs import run_process, unpack
+from .host_cache import HostCache
+from .host_jobs import RUN_VARIABLE, run_process, unpack
 from .host_shield import make_shield, system_libraries
 from .installs import check_install, install_job
 from .jobs import SYSTEM_PATH, Attachment, Finished, Job, Place
-from .leases import Leases
 from .standin import cached_standin
 
 # Settings that would steer the installer. It gets the mirrors and proxies from `Network`.
@@ -42,49 +41,29 @@ class HostEngine:
     base = None
     images = None
 
-    def __init__(self, network: Network) -> None:
-        self._network, self._cache = network, cache_folder().resolve()
-        _check_host(self._cache)
-        # Installed files name their own path, so a cache that has moved starts afresh.
-        place = hashlib.sha256(os.fsencode(self._cache)).hexdigest()[:8]
-        self._components = self._cache / "components" / place
-        self._scratch = self._cache / "scratch" / secrets.token_hex(6)
-        self._leases = Leases(self.name)
-        self._leases.hold(self._scratch.name)
+    def __init__(self, network: Network, time_scale: float = 1) -> None:
+        self._network, self._time_scale = network, time_scale
+        self._cache = HostCache(cache_folder().resolve())
+        _check_host(self._cache.root)
+        self._components = self._cache.components
+        self._scratch = self._cache.scratch / secrets.token_hex(6)
+        self._cache.leases.hold(self._scratch.name)
         self._scratch.mkdir(parents=True)
 
     def remove_leftovers(self) -> None:
-        def unless_whole(folder: Path) -> bool:
-            return _mark(folder) is None and self.uninstall(folder.name)
-
-        if not self._leases.enforced():
-            return  # they cannot be told from those of a run that is going on
-        for folder in self._scratch.parent.glob("[0-9a-f]" * 12):
-            if folder != self._scratch:
-                self._leases.if_unused(folder.name, functools.partial(self._remove_scratch, folder))
-        for folder in self._components.glob("*/"):
-            if folder.is_dir() and _mark(folder) is None:
-                self._leases.if_unused(folder.name, functools.partial(unless_whole, folder))
+        self._cache.remove_leftovers(self._scratch)
 
     def installed(self) -> dict[str, int]:
-        marks = {path.name: _mark(path) for path in self._components.glob("*/") if path.is_dir()}
-        return {key: mark["bytes"] for key, mark in marks.items() if mark}
+        return self._cache.installed()
 
     def installer(self) -> Installer:
         return self._install
 
     def uninstall(self, key: str) -> bool:
-        # The mark goes first, so that a folder that is half deleted is never used.
-        _mark_path(self._components / key).unlink(missing_ok=True)
-        shutil.rmtree(self._components / key, ignore_errors=True)
-        return True
+        return self._cache.uninstall(key)
 
     def intact(self, part: Part) -> bool:
-        """Clusters purge old files from scratch space, and a crash can cut files short."""
-        prefix = self._components / part.key
-        return (mark := _mark(prefix)) is not None and all(
-            count >= mark[name] for name, count in _contents(prefix).items()
-        )
+        return self._cache.intact(part.key)
 
     def compose(self, parts: Sequence[Part]) -> Place:
         prefixes = {part.component.kind: str(self._components / part.key) for part in parts}
@@ -111,10 +90,10 @@ class HostEngine:
         return cached_standin(lambda: {name: self._compile(name) for name in STANDIN_SOURCES})
 
     def free_bytes(self) -> int:
-        return shutil.disk_usage(self._cache).free
+        return shutil.disk_usage(self._cache.root).free
 
     def close(self) -> None:
-        self._remove_scratch(self._scratch)
+        self._cache.remove_scratch(self._scratch)
 
     @functools.cached_property
     def _shield(self) -> Path:
@@ -127,8 +106,9 @@ class HostEngine:
         with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
             unpack(Path(folder), job)
             variables = {"HOME": folder, "TMPDIR": folder, **place.variables}
+            variables[RUN_VARIABLE] = self._scratch.name
             if job.gpus:
-                variables["CUDA_CACHE_PATH"] = str(self._cache / "jit-kernels")
+                variables["CUDA_CACHE_PATH"] = str(self._cache.jit)
                 if chosen := job.gpus.visible or [u for u in job.gpus.uuids if u != "all"]:
                     variables["CUDA_VISIBLE_DEVICES"] = ",".join(chosen)
             yield Path(folder), variables
@@ -136,7 +116,8 @@ class HostEngine:
     def _install(self, part: Part, cancel: Event) -> None:
         prefix = self._components / part.key
         needs = [f"--{each.component.kind}={self._components / each.key}" for each in part.needs]
-        job = install_job(part, sys.executable, [str(prefix), *needs], self._network, cancel)
+        arguments = [str(prefix), *needs]
+        job = install_job(part, sys.executable, arguments, self._network, self._time_scale, cancel)
         # The installer runs in tfmatrix's own Python, which may need the user's variables.
         own = {k: v for k, v in os.environ.items() if not _INSTALLER_SETTINGS.fullmatch(k)}
         own["PATH"] = f"{SYSTEM_PATH}:{own.get('PATH', '')}"
@@ -144,8 +125,7 @@ class HostEngine:
         try:
             place = Place(variables=own | self._network.environment())
             check_install(self.run(place, job, lambda _: None), self._network.redact)
-            mark = {"bytes": disk_bytes(prefix), **_contents(prefix)}
-            write_atomically(_mark_path(prefix), json.dumps(mark))
+            self._cache.mark_whole(part.key)
         except BaseException:
             self.uninstall(part.key)
             raise
@@ -167,14 +147,9 @@ class HostEngine:
 
     def _without_paths(self, text: str) -> str:
         """The cache's path holds the user's name. It comes as plain text, and inside JSON."""
-        for path, name in ((self._components, "<components>"), (self._cache, "<cache>")):
+        for path, name in ((self._components, "<components>"), (self._cache.root, "<cache>")):
             text = text.replace(str(path), name).replace(json.dumps(str(path))[1:-1], name)
         return text
-
-    def _remove_scratch(self, folder: Path) -> bool:
-        shutil.rmtree(folder, ignore_errors=True)
-        self._leases.forget(folder.name)
-        return True
 
 
 def _check_host(cache: Path) -> None:
@@ -189,23 +164,3 @@ def _check_host(cache: Path) -> None:
             "Set TFMATRIX_CACHE to a folder with no space, colon, semicolon or $ in its path.",
         )
     check_writable(cache)
-
-
-def _mark_path(prefix: Path) -> Path:
-    return prefix.with_name(f"{prefix.name}.json")
-
-
-def _mark(prefix: Path) -> dict[str, int] | None:
-    """What was installed there. None unless the installer finished."""
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        found = json.loads(_mark_path(prefix).read_bytes())
-        return {key: int(found[key]) for key in ("bytes", "files", "length")}
-    return None
-
-
-def _contents(folder: Path) -> dict[str, int]:
-    lengths = []
-    for parent, _, files in os.walk(folder):
-        with contextlib.suppress(FileNotFoundError):
-            lengths += [os.lstat(os.path.join(parent, name)).st_size for name in files]
-    return {"files": len(lengths), "length": sum(lengths)}

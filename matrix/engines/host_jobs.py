@@ -5,7 +5,7 @@ import os
 import selectors
 import signal
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..errors import HostError
@@ -13,6 +13,8 @@ from .jobs import Finished, Job, Output, watching
 
 # Standard input closes when tfmatrix ends, however it ends. The job's whole group is then killed.
 _TETHER = 'exec 3<&0; (read _ <&3; kill -KILL 0) > /dev/null 2>&1 & exec "$@" < /dev/null 3<&-'
+# Every job's processes inherit it, also those that leave the group.
+RUN_VARIABLE = "TFMATRIX_RUN"
 
 
 def unpack(folder: Path, job: Job) -> None:
@@ -30,17 +32,22 @@ def unpack(folder: Path, job: Job) -> None:
             raise HostError(f"The host engine cannot mount anything at {bind.target}.", remedy)
 
 
-def run_process(
-    folder: Path, variables: Mapping[str, str], job: Job, on_line: Callable[[str], object]
-) -> Finished:
-    output = Output(on_line)
+@contextlib.contextmanager
+def tethered(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    folder: Path | None = None,
+    pass_fds: Sequence[int] = (),
+) -> Iterator[tuple["subprocess.Popen[bytes]", Callable[[], None]]]:
+    """A process, and what kills its group. That ends with the block, or with this process."""
     with subprocess.Popen(
-        ["/bin/sh", "-c", _TETHER, "sh", *job.command],
+        ["/bin/sh", "-c", _TETHER, "sh", *command],
         cwd=folder,
         env=variables,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
+        pass_fds=pass_fds,
         start_new_session=True,
     ) as process:
 
@@ -49,12 +56,28 @@ def run_process(
                 os.killpg(process.pid, signal.SIGKILL)
 
         try:
-            with watching(job, kill) as expired:
-                _read(process, output)
-                code = process.wait()
+            yield process, kill
         finally:
             kill()
-    return Finished(code if code >= 0 else 128 - code, output.log, expired.is_set())
+
+
+def run_process(
+    folder: Path, variables: Mapping[str, str], job: Job, on_line: Callable[[str], object]
+) -> Finished:
+    output = Output(on_line)
+    with tethered(job.command, variables, folder) as (process, kill), watching(job, kill) as late:
+        _read(process, output)
+        code = process.wait()
+    return Finished(code if code >= 0 else 128 - code, output.log, late.is_set())
+
+
+def end_strays(run: str) -> None:
+    """Kills what the jobs of that run started and left behind, such as a script's children."""
+    mark = f"{RUN_VARIABLE}={run}".encode()
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if mark in (path / "environ").read_bytes().split(b"\0"):
+                os.kill(int(path.name), signal.SIGKILL)
 
 
 def _read(process: "subprocess.Popen[bytes]", output: Output) -> None:

@@ -1,6 +1,6 @@
 """The job that installs one component, with the installer and lock of its Dockerfile stage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from threading import Event
 
 from ..images.dockerfile import resource
@@ -8,7 +8,9 @@ from ..images.network import Network
 from ..images.recipe import Part
 from .jobs import BuildFailed, Finished, Job
 
-INSTALL_SECONDS = 4 * 3600
+FETCH_SECONDS = 900  # and the time that the download takes at the slowest rate
+SLOWEST_BYTES_PER_SECOND = 200_000
+UNKNOWN_BYTES = 3_000_000_000
 _SCRIPT = """set -e
 cat /etc/ssl/certs/ca-certificates.crt >> ca.pem 2> /dev/null || true
 if [ -s ca.pem ]; then export SSL_CERT_FILE="$PWD/ca.pem"; fi
@@ -16,8 +18,23 @@ if [ -s ca.pem ]; then export SSL_CERT_FILE="$PWD/ca.pem"; fi
 """
 
 
+def fetch_seconds(parts: Iterable[Part]) -> float:
+    """The time limit of an install or a build. It is all that ends a stalled download."""
+    # The size of the user's packages is not known beforehand.
+    sizes = (
+        UNKNOWN_BYTES if p.component.kind == "packages" else p.component.download_bytes
+        for p in parts
+    )
+    return FETCH_SECONDS + sum(sizes) / SLOWEST_BYTES_PER_SECOND
+
+
 def install_job(
-    part: Part, python: str, arguments: Sequence[str], network: Network, cancel: Event
+    part: Part,
+    python: str,
+    arguments: Sequence[str],
+    network: Network,
+    time_scale: float,
+    cancel: Event,
 ) -> Job:
     """`python` runs the installer, and `arguments` follow the component's kind."""
     files = {
@@ -35,11 +52,11 @@ def install_job(
         part.component.kind,
         *arguments,
     )
-    return Job(command, files, seconds=INSTALL_SECONDS, cancel=cancel)
+    return Job(command, files, seconds=fetch_seconds([part]) * time_scale, cancel=cancel)
 
 
 def check_install(finished: Finished, redact: Callable[[str], str]) -> None:
     if finished.exit_code:
         # The log's first line was cut, perhaps through a password.
         log = finished.log.partition("\n")[2] or finished.log
-        raise BuildFailed(redact(log), finished.exit_code)
+        raise BuildFailed(redact(log), finished.exit_code, finished.timed_out)

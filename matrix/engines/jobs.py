@@ -11,11 +11,13 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from ..catalog.model import Kind
+from ..errors import HostError
 
 JOB_FOLDER = "/tfmatrix"  # in a container
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 LOG_BYTES = 8_000
 MAX_LINE_BYTES = 1_000_000
+KILLED = 137  # the exit code after SIGKILL
 
 Attachment = Literal["device-request", "runtime", "cdi", "host"]
 
@@ -23,10 +25,15 @@ Attachment = Literal["device-request", "runtime", "cdi", "host"]
 class BuildFailed(Exception):
     """An image could not be built, or a component could not be installed."""
 
-    def __init__(self, log: str, exit_code: int | None) -> None:
+    def __init__(self, log: str, exit_code: int | None, timed_out: bool = False) -> None:
         super().__init__(log)
         self.log = log
         self.exit_code = exit_code  # of the command that failed, if one did
+        self.timed_out = timed_out
+
+
+class EngineGone(HostError):
+    """It was waited for in vain, so no other cell is worth a try."""
 
 
 @dataclass(frozen=True)

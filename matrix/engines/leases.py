@@ -4,10 +4,16 @@ import contextlib
 import errno
 import fcntl
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from threading import Event
 
 from ..files import cache_folder
+
+
+class Leased(Exception):
+    """Another run is using what was to be removed."""
 
 
 class Leases:
@@ -45,22 +51,31 @@ class Leases:
 
     def last_used(self, key: str) -> float:
         with contextlib.suppress(OSError):
-            return (self._folder / key).stat().st_mtime
+            return self._path(key).stat().st_mtime
         return 0
 
     def if_unused(self, key: str, remove: Callable[[], bool]) -> bool:
         """Calls `remove`, unless another run holds `key`."""
+        with contextlib.suppress(Leased), self.alone(key):
+            return remove()
+        return False
+
+    @contextlib.contextmanager
+    def alone(self, key: str) -> Iterator[None]:
+        """Gives `key` up, and keeps other runs from it meanwhile. Raises Leased if one has it."""
         self.release(key)
         descriptor = self._open(key)
         try:
-            return _lock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB) and remove()
+            if not _lock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                raise Leased
+            yield
         finally:
             os.close(descriptor)
 
     def forget(self, key: str) -> None:
         """For a key that no run will ever use again."""
         self.release(key)
-        (self._folder / key).unlink(missing_ok=True)
+        self._path(key).unlink(missing_ok=True)
 
     @contextlib.contextmanager
     def installing(self, key: str, cancel: Event) -> Iterator[None]:
@@ -74,13 +89,19 @@ class Leases:
         finally:
             os.close(descriptor)
 
-    def close(self) -> None:
-        for key in list(self._held):
+    def keep_only(self, keys: Collection[str]) -> None:
+        for key in self._held.keys() - keys:
             self.release(key)
+
+    def close(self) -> None:
+        self.keep_only(())
 
     def _open(self, name: str) -> int:
         self._folder.mkdir(parents=True, exist_ok=True)
-        return os.open(self._folder / name, os.O_RDWR | os.O_CREAT, 0o666)
+        return os.open(self._path(name), os.O_RDWR | os.O_CREAT, 0o666)
+
+    def _path(self, key: str) -> Path:
+        return self._folder / re.sub("[/:]", "_", key)
 
 
 def _lock(descriptor: int, how: int) -> bool:

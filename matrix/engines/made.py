@@ -1,11 +1,9 @@
 """Lists what tfmatrix made on each engine. Nothing else is ever listed, or removed."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
-from ..files import PAGE_ANSWERS, cache_folder, disk_bytes
+from ..files import PAGE_ANSWERS, cache_folder
 from ..images import labels
 from .docker_base import BOOTSTRAPPED
 from .docker_client import doing
@@ -13,7 +11,9 @@ from .docker_engine import DockerEngine
 from .docker_images import INSTALLER
 from .docker_jobs import JIT_VOLUME
 from .engine import Made
+from .host_cache import HostCache
 from .leases import Leases
+from .standin import STANDINS
 
 CELL_IMAGE = "image"
 
@@ -39,25 +39,9 @@ def made_on_docker(engine: DockerEngine) -> Iterator[Made]:
 
 
 def made_on_host() -> Iterator[Made]:
-    """TFMATRIX_CACHE may be a folder that has other things in it, so names are matched closely."""
-    cache, leases = cache_folder(), Leases("host")
-
-    def remove(folder: Path) -> bool:
-        folder.with_name(f"{folder.name}.json").unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
-        return not folder.exists()
-
-    digit = "[0-9a-f]"
-    for kind, pattern in (
-        ("component", f"components/{digit * 8}/*-{digit * 12}"),
-        ("scratch", f"scratch/{digit * 12}"),
-    ):
-        for folder in sorted(cache.glob(pattern)):
-            unless_used = partial(leases.if_unused, folder.name, partial(remove, folder))
-            yield Made(kind, folder.name, disk_bytes(folder), unless_used)
-    for folder in cache.glob("jit-kernels"):
-        yield Made("cache", folder.name, disk_bytes(folder), partial(remove, folder))
-    for file in sorted([*cache.glob(f"standin-{digit * 12}.zip"), *cache.glob(PAGE_ANSWERS)]):
+    cache = cache_folder()
+    yield from HostCache(cache).made()
+    for file in sorted([*cache.glob(STANDINS), *cache.glob(PAGE_ANSWERS)]):
         yield Made("cache", file.name, file.stat().st_size, _always(file.unlink))
 
 

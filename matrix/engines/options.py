@@ -9,3 +9,4 @@ class EngineOptions:
     base: str | None = None
     builder: str = "auto"
     build_network: str = "host"
+    time_scale: float = 1  # multiplies the time limits of installs and builds

@@ -10,6 +10,7 @@ from ..files import cache_folder, write_atomically
 from ..images.dockerfile import STANDIN_SOURCES, render_standin
 
 Libraries = dict[str, bytes]  # by soname
+STANDINS = f"standin-{'[0-9a-f]' * 12}.zip"  # in the cache folder
 
 
 def cached_standin(compile_it: Callable[[], Libraries]) -> Libraries:

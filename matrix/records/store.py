@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from ..errors import HostError, InputError
-from ..files import write_atomically
+from ..files import remove_partial, write_atomically
 from .model import FORMAT, Record
 
 MAX_BYTES = 8 * 2**20
@@ -52,10 +52,8 @@ def write_record(results: Path, record: Record) -> Path:
     content = _serialise(record)
     # `model_copy` skips validation, so check the very bytes that readers will get.
     path = record_path(results, Record.model_validate_json(content))
-    staged = path.with_name(f".{secrets.token_hex(6)}.staged")
     try:
-        write_atomically(staged, content)
-        _publish(staged, path)
+        write_atomically(path, content, _publish)
     except FileExistsError:
         if not path.is_file():
             raise
@@ -64,13 +62,20 @@ def write_record(results: Path, record: Record) -> Path:
                 f"{path} holds another record, and records are never replaced.",
                 "Run the cell again: each attempt gets a new id.",
             ) from None
-    finally:
-        staged.unlink(missing_ok=True)
     return path
 
 
-def read_records(results: Path) -> Stored:
-    """Every readable record, in the order of their paths. No file is fatal, and none is changed."""
+def remove_unfinished(results: Path) -> None:
+    """The files that killed runs were writing."""
+    for name in ("records", "publications", "site"):
+        remove_partial(results / name)
+
+
+def read_records(results: Path, *below: str) -> Stored:
+    """Every readable record, in the order of their paths. No file is fatal, and none is changed.
+
+    `below` narrows it to one cell's id, and then to one target's.
+    """
     records: list[Record] = []
     problems: list[Problem] = []
 
@@ -94,8 +99,8 @@ def read_records(results: Path) -> Stored:
             except OSError as error:
                 leave_out(path, f"It cannot be read ({error.strerror}).", "Make it readable.")
 
-    if (results / "records").exists():
-        visit(results / "records")
+    if (top := results.joinpath("records", *below)).exists():
+        visit(top)
     return Stored(tuple(records), tuple(problems))
 
 

@@ -38,12 +38,23 @@ _HOST_SIGNS: tuple[tuple[Cause, str, str], ...] = (
         r"ECC_UNCORRECTABLE|uncorrectable ECC",
         "The GPU's memory is faulty: have it checked.",
     ),
+    (
+        "out-of-memory",
+        r"DEVICES?_UNAVAILABLE|busy or unavailable",
+        "Another process took a GPU that admits only one: run again when it has ended.",
+    ),
     ("unknown", DISK_FULL, "Free some of the engine's disk, and run again."),
     (
         "unknown",
         r"pthread_create\(\) failed|can't start new thread|Too many open files"
-        r"|Cannot allocate memory|std::bad_alloc",
+        r"|Cannot allocate memory|std::bad_alloc|cannot be imported: MemoryError",
         "Raise this job's limits on memory, processes and open files (`ulimit -a`).",
+    ),
+    (
+        "unknown",
+        # As a scheduler, a shutdown or a memory watchdog does. A worker's SIGKILL is `killed`.
+        r"(was ended by |died with <Signals\.)SIG(TERM|INT|HUP|KILL)\b",
+        "Something else ended the process: check the host's memory and job limits, and run again.",
     ),
     ("unknown", r"Stale file handle|Input/output error", "Check the disk that holds the cell."),
     (

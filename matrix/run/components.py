@@ -7,13 +7,13 @@ from functools import cached_property, partial
 from threading import Event
 
 from ..engines.engine import Engine, Installer
-from ..engines.jobs import Place
+from ..engines.jobs import BuildFailed, Place
 from ..engines.leases import Leases
 from ..errors import HostError
 from ..images.recipe import Part
 from ..plan.order import Schedule
 from .progress import Progress
-from .space import Disk, Held, Use
+from .space import Crowded, Disk, Held, Use
 
 AT_ONCE = 3  # installs wait in turn for the network, the disk and a core
 MARGIN = 1.1  # for what is fetched ahead: small files take more than their catalogued size
@@ -60,7 +60,6 @@ class Components:
     def install(self, parts: Sequence[Part]) -> None:
         keys = [part.key for part in parts]
         self._in_use.update(keys)
-        self._schedule.done(key for key in keys if self._is_needed(key))
         for key in keys:
             self._leases.hold(key)
         while self._damaged:
@@ -68,11 +67,7 @@ class Components:
         installed = self._engine.installed().keys() - self._checked - self._installs.keys()
         self._discard_damaged([part for part in parts if part.key in installed])
         missing = self._missing(parts)
-        needed = sum(part.size for part in missing)
-        if not self._disk.make_room(needed, Use.SPARE_IMAGE):
-            wait(self._installs.values())  # what is being fetched ahead may have to go
-            if not self._disk.make_room(needed, Use.BEST_IMAGE):
-                raise self._disk.no_room(sum(part.size for part in parts))
+        self._make_room(sum(part.size for part in missing), parts)
         for part in missing:
             self._start(part)
         self._fetch_ahead()
@@ -82,11 +77,23 @@ class Components:
                     self._progress.show(f"installing {part.component.name}")
                 self._collect(part, install)
 
+    def forgo(self, parts: Sequence[Part]) -> None:
+        """In place of a `prepare` that was expected."""
+        self._schedule.done(part.key for part in parts if self._is_needed(part.key))
+        if spent := [
+            part.key for part in parts if not (self._is_needed(part.key) or self._in_use[part.key])
+        ]:
+            wait(self._installs.values())
+            for key in spent:  # fetched ahead, and now in another run's way
+                self._installs.pop(key, None)
+                self._leases.release(key)
+
     def release(self, parts: Sequence[Part]) -> None:
         self._give_back([part.key for part in parts])
 
     def check(self, parts: Sequence[Part]) -> None:
-        """Before a cell is blamed: raises HostError if a component has lost files."""
+        """Before a cell is blamed: raises HostError if the disk is full, or files are lost."""
+        self._disk.check()
         if damaged := [part for part in parts if not self._engine.intact(part)]:
             # They are mended only once no other cell is using them, or that one would be blamed.
             self._damaged.update(part.key for part in damaged)
@@ -99,6 +106,7 @@ class Components:
         """No cell is composed now, so that any component may make way for an image."""
         self.expect([])
         wait(self._installs.values())
+        self._leases.close()
 
     def close(self) -> None:
         self._cancel.set()
@@ -109,6 +117,22 @@ class Components:
     def _installer(self) -> Installer:
         self._progress.show("preparing the installer")
         return self._engine.installer()
+
+    def _make_room(self, needed: int, parts: Sequence[Part]) -> None:
+        crowded = False
+        try:
+            if not self._disk.make_room(needed, Use.SPARE_IMAGE):
+                wait(self._installs.values())  # what is being fetched ahead may have to go
+                self._disk.insist(needed, sum(part.size for part in parts))
+        except Crowded:
+            # Two runs that each kept what they have fetched ahead would wait for each other.
+            self._installs = {key: each for key, each in self._installs.items() if each.exception()}
+            self._leases.keep_only(+self._in_use)
+            crowded = True
+            raise
+        finally:
+            if not crowded:  # or else it is prepared again
+                self.forgo(parts)
 
     def _discard_damaged(self, parts: Sequence[Part]) -> list[Part]:
         self._checked.update(part.key for part in parts)
@@ -160,7 +184,8 @@ class Components:
 
     def _collect(self, part: Part, install: Future[None]) -> None:
         if failure := install.exception():
-            self._failures[part.key] += 1
+            stalled = isinstance(failure, BuildFailed) and failure.timed_out
+            self._failures[part.key] += ATTEMPTS if stalled else 1
         if self._failures[part.key] < ATTEMPTS or not failure:
             del self._installs[part.key]
         if failure:
@@ -189,4 +214,5 @@ class Components:
 
     def _evict(self, key: str) -> bool:
         self._installs.pop(key, None)
-        return self._leases.if_unused(key, partial(self._engine.uninstall, key))
+        with self._leases.alone(key):
+            return self._engine.uninstall(key)

@@ -28,6 +28,7 @@ class Outcome:
     targets: Sequence[Target] = ()
     written: Sequence[Record] = ()
     kept: Sequence[tuple[Image, Status]] = ()
+    stopped: HostError | None = None  # why the run ended before its work did
 
 
 def run_plan(
@@ -59,9 +60,14 @@ class Run:
         for target in targets:
             self._say_ruled_out(target)
         runner = Runner(self.options, shop.progress, shop.network.redact, self.plan.scripts)
-        with closing(runner):
-            work.do(runner, benches)
-        return Outcome(targets, runner.written, work.kept())
+        try:
+            with closing(runner):
+                work.do(runner, benches)
+            return Outcome(targets, runner.written, work.kept())
+        except HostError as error:
+            if not runner.written:
+                raise
+            return Outcome(targets, runner.written, stopped=error)  # the table is still due
 
     def work(self, targets: Sequence[Target], afresh: Sequence[Target] = ()) -> Work:
         shop, options, assignments, refusals = self.shop, self.options, [], []

@@ -79,8 +79,7 @@ class Images:
         self._building = set(recipe.components)
         self._later = Schedule(each.components for each in later)
         if needed := self._needed(recipe):
-            if not self._disk.make_room(needed, Use.BEST_IMAGE):
-                raise self._disk.no_room(2 * installed_bytes(recipe.components))
+            self._disk.insist(needed, 2 * installed_bytes(recipe.components))
             self._stages.update(recipe.components)
         self._progress.show("building")
         try:
@@ -91,6 +90,8 @@ class Images:
 
     def release(self, recipe: Recipe) -> None:
         self._in_use[recipe.tag] -= 1
+        if not self._in_use[recipe.tag]:
+            self._store.release(recipe.tag)
 
     def kept(self) -> list[tuple[Image, Status]]:
         """The images that are on the engine, and worked on some target when they were probed."""
@@ -123,7 +124,7 @@ class Images:
         return installed_bytes(parts) + installed_bytes(parts - self._stages)
 
     def _remove(self, image: Image) -> bool:
-        if removed := self._store.remove(image):
+        if removed := self._store.evict(image):
             self._progress.say(f"Removed {image.tag} to make room.")
         return removed
 

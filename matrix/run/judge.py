@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..catalog.drivers import DRIVER_LIBRARIES
-from ..engines.jobs import BuildFailed, Finished
+from ..engines.jobs import KILLED, BuildFailed, Finished
 from ..errors import HostError
 from ..records.model import ProbeResult, Record, Stage, Status
 from ..values import Cause
@@ -34,8 +34,13 @@ def host_fault(cause: Cause, message: str, remedy: str = "", log: str = "") -> J
     return Judgement("error", None, cause, message, remedy or remedy_for(cause), log=log)
 
 
-def judge_build(exit_code: int | None, log: str, own_packages: bool = False) -> Judgement:
+def judge_build(
+    exit_code: int | None, log: str, own_packages: bool = False, timed_out: bool = False
+) -> Judgement:
     """Every package is locked by hash, so a build that cannot get one is the host's fault."""
+    if re.search(DISK_FULL, log):
+        remedy = "Free some of the engine's disk, or lower --max-disk."
+        return host_fault("unknown", "The disk filled up during the build.", remedy, log)
     if exit_code == INSTALLER_UNUSABLE and own_packages:
         message = "Your packages cannot be installed beside this TensorFlow and Python."
         return Judgement("fail", "build", "python-deps", message, PACKAGES_REMEDY, (), log)
@@ -44,16 +49,19 @@ def judge_build(exit_code: int | None, log: str, own_packages: bool = False) -> 
         return Judgement(
             "fail", "build", "python-deps", message, remedy_for("python-deps"), (), log
         )
-    if re.search(DISK_FULL, log):
-        remedy = "Free some of the engine's disk, or lower --max-disk."
-        return host_fault("unknown", "The disk filled up during the build.", remedy, log)
+    if timed_out:
+        remedy = "Check the network and the mirrors, or raise --time-scale on a slow link."
+        return host_fault("timeout", "The download or the build did not end in time.", remedy, log)
+    if exit_code == KILLED:
+        message = "The installer was killed, as happens when memory runs out or the engine stops."
+        return host_fault("unknown", message, "Check the host's memory, and run again.", log)
     remedy = "Check the network, proxy and mirrors against the log's end, and run again."
     return host_fault("unknown", "The build could not finish.", remedy, log)
 
 
 def build_error(failure: BuildFailed) -> HostError:
     """For a build that is no cell's, and so gets no record."""
-    fault = judge_build(failure.exit_code, failure.log)
+    fault = judge_build(failure.exit_code, failure.log, timed_out=failure.timed_out)
     return HostError(f"{fault.message}\n{fault.log}", fault.remedy)
 
 
@@ -97,7 +105,7 @@ def judge(
         if finished.timed_out:
             return host_fault("timeout", "The probes did not end in time.", log=finished.log)
         message = f"The probes stopped early, with exit code {finished.exit_code}."
-        remedy = "Check the host's memory, and that the base has glibc 2.28 or later. Run again."
+        remedy = "Check the host's engine and memory, and that the base has glibc 2.28 or later."
         return host_fault("unknown", message, remedy, finished.log)
 
     required = [result for result in transcript.results if result.role == "required"]

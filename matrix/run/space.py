@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
+from ..engines.leases import Leased
 from ..errors import HostError
 from ..plan.disk import OVERHEAD_BYTES
 
 RESERVE_BYTES = 2_000_000_000  # left free for the host's other work
+FULL_BYTES = 100_000_000  # with less than this free, a failure may be the disk's
 SAFE_SHARE = 0.7
 UNSEEN_DISK_BUDGET = 40_000_000_000  # for an engine whose free space cannot be read
 
@@ -24,12 +26,16 @@ class Use(IntEnum):
     BEING_WRITTEN = auto()
 
 
+class Crowded(HostError):
+    """There will be room once another run has let go of what it uses."""
+
+
 @dataclass(frozen=True)
 class Held:
     size: int
     use: Use
     order: float = 0  # among those of one use, the lowest goes first
-    give_up: Callable[[], bool] = lambda: False  # False where it cannot go after all
+    give_up: Callable[[], bool] = lambda: False  # False, or Leased, where it cannot go after all
 
 
 class Disk:
@@ -38,6 +44,7 @@ class Disk:
     def __init__(self, budget: int | None, free_bytes: Callable[[], int | None]) -> None:
         self.holders: dict[str, Callable[[], Iterable[Held]]] = {}
         self._budget, self._free_bytes = budget, free_bytes
+        self._leased = False  # whether the last `make_room` met something of another run's
 
     @property
     def budget(self) -> int:
@@ -53,20 +60,35 @@ class Disk:
 
     def make_room(self, needed: int, up_to: Use) -> bool:
         """Gives up things no more useful than `up_to`, until `needed` more bytes fit."""
-        held = self._held()
+        held, self._leased = self._held(), False
         spare = sorted((h for h in held if h.use <= up_to), key=lambda h: (h.use, h.order))
         # What would not fit anyway must not cost the rest their place.
         while 0 < self._lacking(needed, held) <= _size(spare):
-            if (least := spare.pop(0)).give_up():
-                held.remove(least)
+            try:
+                if (least := spare.pop(0)).give_up():
+                    held.remove(least)
+            except Leased:
+                self._leased = True
         return self._lacking(needed, held) <= 0
 
-    def no_room(self, needed: int) -> HostError:
-        return HostError(
-            f"The cell needs {(needed + OVERHEAD_BYTES) / 1e9:.1f} GB of disk, and there is no "
+    def insist(self, needed: int, whole: int) -> None:
+        """Makes room at any cost but another run's. `whole` is all that the cell takes."""
+        for up_to in (Use.NEEDED_LATER, Use.BEST_IMAGE):
+            if self.make_room(needed, up_to):
+                return
+            if self._leased:
+                remedy = "Run again when it has ended, or raise --max-disk."
+                raise Crowded("Another run is using the disk that this cell needs.", remedy)
+        raise HostError(
+            f"The cell needs {(whole + OVERHEAD_BYTES) / 1e9:.1f} GB of disk, and there is no "
             f"room: the budget is {self.budget / 1e9:.1f} GB.",
             "Free some of the engine's disk, or raise --max-disk.",
         )
+
+    def check(self) -> None:
+        """Before a cell is blamed: raises HostError if the disk is full. Safe in any thread."""
+        if (free := self._free_bytes()) is not None and free < FULL_BYTES:
+            raise HostError("The engine's disk is full.", "Free some of it, and run again.")
 
     def _held(self) -> list[Held]:
         return [each for holder in self.holders.values() for each in holder()]

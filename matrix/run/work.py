@@ -83,6 +83,7 @@ class Work:
                 self._attempt(planned, recipe.subject, partial(components.prepare, recipe.parts)),
                 fits=partial(components.fits, recipe.parts),
                 release=partial(components.release, recipe.parts),
+                forgo=partial(components.forgo, recipe.parts),
                 check=partial(components.check, recipe.parts),
                 donor=own.history.cpu_probes(planned.cell) if shares else None,
             )
@@ -164,6 +165,7 @@ class Work:
             self._attempt(planned, subject, partial(self.images.prepare, recipe, others)),
             fits=partial(self.images.fits, recipe),
             release=partial(self.images.release, recipe),
+            check=self._shop.disk.check,
         )
 
     def _attempt(

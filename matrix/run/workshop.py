@@ -9,9 +9,11 @@ from ..engines.choose import open_engine
 from ..engines.engine import Engine
 from ..engines.jobs import BuildFailed, Place
 from ..errors import InputError
+from ..files import cache_folder, remove_partial
 from ..images.network import Network, read_network
 from ..images.recipe import Part, Recipe, Recipes
 from ..plan.model import PlannedCell
+from ..records.store import remove_unfinished
 from .bench import CpuBench
 from .components import Components
 from .gpu_bench import GpuBench
@@ -61,7 +63,10 @@ def open_workshop(
     progress: Progress,
 ) -> Iterator[Workshop]:
     """`base` is the matrix file's."""
-    network, wanted = read_network(), replace(options.engine, base=options.engine.base or base)
+    network = read_network()
+    wanted = replace(
+        options.engine, base=options.engine.base or base, time_scale=options.time_scale
+    )
     with closing(open_engine(wanted, network, progress.say)) as engine:
         if engine.images is None and (options.engine.base or options.keep in ("best", "all")):
             raise InputError(
@@ -71,6 +76,8 @@ def open_workshop(
         if engine.images is None and base:
             progress.say(f"note: the base {base} is not used: probes run on the host itself.")
         engine.remove_leftovers()
+        remove_unfinished(options.results)
+        remove_partial(cache_folder(), ".")
         hardware = Hardware(engine, options, progress)
         book = Recipes(catalog, engine.name, engine.base, wanted.base if engine.images else None)
         recipes = {p.cell.id: book.make(p.cell.id, catalog.components(p.cell) or ()) for p in cells}

@@ -100,8 +100,11 @@ class Books:
             self.used()
         return self.held[recipe.tag]
 
-    def remove(self, image):
+    def evict(self, image):
         return image.title not in self.in_use and bool(self.held.pop(image.tag))
+
+    def release(self, tag):
+        pass
 
     def drop_stages(self, names):
         self.stages = {name: size for name, size in self.stages.items() if name not in names}

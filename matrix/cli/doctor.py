@@ -35,6 +35,7 @@ def command(python: str | None, matrix: str, engine: str, as_json: bool) -> int:
     catalog = load_catalog()
     if python is None:
         loaded = load_matrix(matrix)
+        catalog = catalog.with_packages(loaded.packages)
         report = decide_host(gather_host(engine, read_network(), catalog), loaded, catalog, engine)
     elif (matrix, engine) != ("default", "auto"):
         raise InputError(

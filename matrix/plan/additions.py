@@ -168,10 +168,9 @@ def _mount(entry: Text, folder: Path) -> Mount:
 
 
 def _seconds(entry: Text) -> float:
-    found = re.fullmatch(
-        r"(\d{1,6}(?:\.\d+)?) *(?:(s|m|h)(?:ec|econd|in|inute|r|our)?s?)?", entry.text
-    )
-    seconds = float(found[1]) * {"m": 60, "h": 3600}.get(found[2], 1) if found else 0
+    unit = "s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?"
+    found = re.fullmatch(rf"(\d{{1,6}}(?:\.\d+)?) *({unit}|)", entry.text)
+    seconds = float(found[1]) * {"m": 60, "h": 3600}.get(found[2][:1], 1) if found else 0
     if not 0 < seconds <= 86_400:
         raise entry.place.error("`timeout` is not a time up to 24h.", "Write 90s, 10m or 2h.")
     return seconds

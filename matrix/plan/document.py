@@ -64,9 +64,11 @@ _LOOKALIKES = str.maketrans(
 _OPERATOR = re.compile(r">(?==| ?v?\d)|!(?==)|\*(?![\w-])")
 _HIDDEN = {">": "\ue000", "!": "\ue001", "*": "\ue002"}
 _SHOWN = str.maketrans({hidden: shown for shown, hidden in _HIDDEN.items()})
-# To YAML, `cuda:12.5` is one word.
+# To YAML, `cuda:12.5` is one word. In the list of images it is meant as one.
 _TIGHT_COLON = re.compile(
-    r"(^ *(?:- +)?|[{,] *)(tensorflow|tf|cuda|cudnn|python|py|base|include|exclude):(?=\S)",
+    r"^(images:)(.*(?:\n[ #-].*|\n$)*)"
+    r"|((?:^ *(?:- +)?|[{,] *)(?:tensorflow|tf|cuda|cudnn|python|py|base|include|exclude):"
+    r"|^(?:keep|packages|probes):)(?=\S)",
     re.MULTILINE | re.IGNORECASE,
 )
 _FENCE = re.compile(r"^```\w* *$", re.MULTILINE)  # pasted along from Markdown
@@ -82,7 +84,7 @@ def parse(text: str, file: str) -> Node | None:
             f"this is not plain text: it holds the character {quoted(control[0])}.",
             "Save the matrix as a plain-text YAML file.",
         )
-    source = _OPERATOR.sub(lambda match: _HIDDEN[match[0]], _TIGHT_COLON.sub(r"\1\2: ", text))
+    source = _OPERATOR.sub(lambda match: _HIDDEN[match[0]], _TIGHT_COLON.sub(r"\1\3 \2", text))
     try:
         return _Reader(yaml.parse(source, Loader=_LOADER), file).document()
     except yaml.MarkedYAMLError as error:

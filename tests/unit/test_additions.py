@@ -41,6 +41,17 @@ def test_a_requirements_file_as_windows_saves_it_equals_the_list(load, tmp_path)
     assert load("packages: [-r requirements.txt]").packages == listed
 
 
+def test_no_key_needs_a_space_after_its_colon(load):
+    tight = load("keep:all\npackages:[einops]\nprobes:[src/train.py]\nimages:[team/app:7]")
+    spaced = load("keep: all\npackages: [einops]\nprobes: [src/train.py]\nimages: [team/app:7]")
+    assert (tight.keep, tight) == ("all", spaced)
+
+
+@pytest.mark.parametrize("listed", ["[cuda:12, tensorflow:gpu]", "\n- cuda:12\n- tensorflow:gpu"])
+def test_an_image_may_be_named_like_a_key(load, listed):
+    assert load(f"images: {listed}").images == ("cuda:12", "tensorflow:gpu")
+
+
 def test_a_script_has_arguments_mounts_and_a_time_limit(load, tmp_path):
     text = (
         "probes:\n- script: src/train.py\n  args: --name 'a b'\n  mounts: [data, ./src:/src:rw]\n"
@@ -97,6 +108,7 @@ def test_images_need_no_cells_and_only_picks_among_both(load):
         ("probes: [{name: x}]", "`script` is missing"),
         ("probes: [{script: src/train.py, timout: 1}]", "Did you mean 'timeout'"),
         ("probes: [{script: src/train.py, timeout: soon}]", "not a time"),
+        ("probes: [{script: src/train.py, timeout: 500ms}]", "not a time"),
         ("probes: [{script: src/train.py, mounts: 'data:/opt/cuda'}]", "system's folders"),
         ("probes: [{script: src/train.py, mounts: 'data:../x'}]", "not a mount"),
         ("probes: [{script: src/train.py, mounts: ['src:a', 'data:a']}]", "both are at"),

@@ -35,9 +35,8 @@ NVIDIA = "cublas cuda_nvrtc cuda_runtime cudnn cufft curand cusolver cusparse nc
 
 def dockerfile(cell: Cell, catalog: Catalog) -> str:
     """The same packages as the cell's locks."""
-    locks = "".join(catalog.lock(part) for part in catalog.components(cell) or ())
-    rows = (line.split() for line in locks.splitlines() if line.startswith("wheel "))
-    pins = " ".join(f"{row[1]}=={row[2]}" for row in rows)
+    rows = (row for part in catalog.components(cell) or () for row in catalog.rows(part))
+    pins = " ".join(f"{row.name}=={row.version}" for row in rows if row.source == "wheel")
     return CELL.format(
         pins=pins, libraries=":".join(f"{SITE}/nvidia/{n}/lib" for n in NVIDIA.split())
     )

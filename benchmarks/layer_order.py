@@ -21,7 +21,7 @@ def gigabytes(images: Sequence[Sequence[Component]], order: Sequence[str]) -> fl
 
 def main() -> None:
     catalog = load_catalog()
-    kinds = [kind for kind in LAYERS if kind != "libdevice"]
+    kinds = [kind for kind in LAYERS if kind not in ("libdevice", "packages")]
     for name in ("default", "upstream", "full"):
         cells = make_plan(load_matrix(name), catalog).cells
         images = [catalog.components(each.cell) for each in cells if not each.ruled_out]

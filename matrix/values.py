@@ -61,6 +61,12 @@ def version_key(version: str) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"\d+", version))
 
 
+def is_within(version: str, release: str) -> bool:
+    """2.19.1 is within 2.19, and within 2."""
+    start = version_key(release)
+    return version_key(version)[: len(start)] == start
+
+
 def major_of(version: str) -> int:
     return version_key(version)[0]
 
@@ -95,6 +101,10 @@ class Target(Frozen):
     compute_capability: str | None = None
     driver: str | None = None
     gpu_count: int = 0
+
+    def as_asked(self) -> dict[str, str | None]:
+        """For the JSON of a prediction, to which the number of GPUs means nothing."""
+        return self.model_dump(exclude={"gpu_count"})
 
     @property
     def id(self) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 from ..catalog.store import Catalog
 from ..plan.rules import predictor
 from ..report.document import Row, TargetRows
-from ..values import Target, version_key
+from ..values import Target, is_within, version_key
 
 Kind = Literal["regression", "spoiled", "missing", "fixed", "changed", "new", "same"]
 Pair = tuple[TargetRows | None, TargetRows | None]
@@ -39,8 +39,8 @@ def pair_drivers(targets: Sequence[TargetRows], old: str, new: str) -> Iterator[
     """535 stands for the newest 535.x that ran. GPUs that never had the old driver are left out."""
 
     def on(driver: str, like: TargetRows, among: Iterable[TargetRows]) -> TargetRows | None:
-        start = version_key(driver)
-        return _closest(like, (t for t in among if _driver(t)[: len(start)] == start))
+        own = (t for t in among if t.target and is_within(t.target.driver or "", driver))
+        return _closest(like, own)
 
     for each in targets:
         if each.target and on(old, each, targets) is each:

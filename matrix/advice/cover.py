@@ -6,13 +6,13 @@ from functools import cache
 
 from ..report.document import Row
 from ..values import Target
-from .passes import Evidence, merit
+from .passes import Witness, merit
 
 
 @dataclass(frozen=True)
 class Choice:
     reference: str | None  # None where the cell passed, and there is no image of it to be had
-    evidence: Mapping[Target, Evidence]  # for each GPU that it covers
+    evidence: Mapping[Target, Witness]  # for each GPU that it covers
 
     @property
     def row(self) -> Row:
@@ -20,10 +20,10 @@ class Choice:
 
 
 def fewest_images(
-    passes: Mapping[Target, Sequence[Evidence]], reference_of: Callable[[Row], str | None]
+    passes: Mapping[Target, Sequence[Witness]], reference_of: Callable[[Row], str | None]
 ) -> list[Choice]:
     """Exact. A GPU with no pass is left out, and one with an image never gets a cell without."""
-    covers: dict[tuple[str, str | None], dict[Target, Evidence]] = {}
+    covers: dict[tuple[str, str | None], dict[Target, Witness]] = {}
     for gpu, found in passes.items():
         for each in [each for each in found if reference_of(each.row)] or found:
             covers.setdefault((each.row.id, reference_of(each.row)), {})[gpu] = each

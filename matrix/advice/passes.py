@@ -2,27 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import lru_cache
 from typing import NamedTuple
 
 from ..catalog.drivers import older_than
-from ..catalog.gpu_names import identify_gpu
+from ..catalog.gpu_names import card_name
 from ..catalog.store import Catalog
-from ..errors import InputError
 from ..plan.rules import predictor
 from ..report.document import Row, TargetRows
-from ..values import Target, version_key
+from ..values import Target, is_within, version_key
 
 
-class Evidence(NamedTuple):
+class Witness(NamedTuple):
     row: Row
     target: Target  # where it ran
 
 
 def passes_for(
     targets: Iterable[TargetRows], wanted: Target, catalog: Catalog, tensorflow: str | None = None
-) -> list[Evidence]:
+) -> list[Witness]:
     """Best first, and one for each cell. `tensorflow` is a release, or the start of one: 2.19.
 
     A pass speaks for GPUs of its compute capability, on its driver or a newer one. It stops
@@ -30,12 +27,12 @@ def passes_for(
     A dispute counts as a failure.
     Foreign images are left out: their names move, so what would be pulled is not what passed.
     """
-    runs: dict[str, list[Evidence]] = defaultdict(list)
+    runs: dict[str, list[Witness]] = defaultdict(list)
     for found in _judged(targets, wanted, tensorflow):
         runs[found.row.id].append(found)
     predict = predictor(catalog, wanted)
 
-    def ruled_out(found: Evidence) -> bool:
+    def ruled_out(found: Witness) -> bool:
         cell, ran = found.row.cell, found.target
         # A run outranks a prediction, so the catalog only speaks for drivers that were not tried.
         if cell is None or not wanted.driver or not older_than(ran.driver or "0", wanted.driver):
@@ -48,12 +45,12 @@ def passes_for(
 
 def disputes_for(
     targets: Iterable[TargetRows], wanted: Target, tensorflow: str | None = None
-) -> list[Evidence]:
+) -> list[Witness]:
     """The rows that would speak for this GPU and driver, if their hosts agreed."""
     return [found for found in _judged(targets, wanted, tensorflow) if found.row.dispute]
 
 
-def merit(found: Evidence) -> tuple[object, ...]:
+def merit(found: Witness) -> tuple[object, ...]:
     """What can be pulled comes first, then any image, then the newest TensorFlow."""
     row = found.row
     tensorflow, *rest = (version_key(v or "") for v in (row.tensorflow, row.cuda, row.cudnn))
@@ -62,13 +59,13 @@ def merit(found: Evidence) -> tuple[object, ...]:
 
 def _judged(
     targets: Iterable[TargetRows], wanted: Target, tensorflow: str | None
-) -> Iterator[Evidence]:
+) -> Iterator[Witness]:
     for each in targets:
         if each.target and _speaks_for(each.target, wanted):
             for row in each.cells:
                 judged = row.status in ("pass", "fail") and row.subject != "foreign"
-                if judged and _is_release(row.tensorflow, tensorflow):
-                    yield Evidence(row, each.target)
+                if judged and is_within(row.tensorflow or "", tensorflow or ""):
+                    yield Witness(row, each.target)
 
 
 def _speaks_for(ran: Target, wanted: Target) -> bool:
@@ -77,32 +74,19 @@ def _speaks_for(ran: Target, wanted: Target) -> bool:
     return not (wanted.driver and ran.driver and older_than(wanted.driver, ran.driver))
 
 
-@lru_cache(maxsize=1024)
-def _model(name: str | None) -> str | None:
-    """The driver's name for a card, and the one that people type, come to the same."""
-    with suppress(InputError):
-        return name and identify_gpu(name).name
-    return name
-
-
-def _is_release(version: str | None, wanted: str | None) -> bool:
-    start = version_key(wanted or "")
-    return version_key(version or "")[: len(start)] == start
-
-
-def _standing(runs: list[Evidence], wanted: Target) -> Evidence | None:
+def _standing(runs: list[Witness], wanted: Target) -> Witness | None:
     """The best pass, unless the cell failed on the newest driver that it ran on."""
 
-    def driver(found: Evidence) -> tuple[int, ...]:
+    def driver(found: Witness) -> tuple[int, ...]:
         return version_key(found.target.driver or "")
 
-    def rank(found: Evidence) -> tuple[tuple[int, ...], bool]:
+    def rank(found: Witness) -> tuple[tuple[int, ...], bool]:
         """On one driver, the very model that is asked about outranks its siblings."""
-        return driver(found), _model(found.target.gpu) == _model(wanted.gpu)
+        return driver(found), card_name(found.target.gpu) == card_name(wanted.gpu)
 
     failed = max((rank(found) for found in runs if found.row.status == "fail"), default=None)
 
-    def without_a_failed_image(found: Evidence) -> Evidence:
+    def without_a_failed_image(found: Witness) -> Witness:
         """The cell may pass on a newer driver though this image of it failed there."""
         later = {s for run in runs if rank(run) >= rank(found) for s in run.row.failed_subjects}
         if (image := found.row.image) and later & {image.id, image.fingerprint}:

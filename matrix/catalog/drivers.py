@@ -110,7 +110,7 @@ _FIRST_CUDA = {
 }
 
 _NUMBER = r"([3-9][0-9]{2}(?:\.[0-9]{1,3}){0,2})"
-_SPELLINGS = (
+SPELLINGS = (
     # Typed, or the name or version of a distribution's package.
     rf"(?:nvidia[ -])?(?:(?:drivers?|open|dkms|utils)[ -]?)?[vr]?{_NUMBER}(?:\.xx?)*"
     r"(?:-(?:server|open|dkms|[0-9]ubuntu[0-9.]+|[0-9]))*",
@@ -153,7 +153,7 @@ def older_than(driver: str, floor: str) -> bool:
 def parse_driver(text: str) -> str:
     """The version in a driver's name, as typed or printed, at the precision given."""
     typed = text[:2000].strip().lower()
-    for spelling in _SPELLINGS:
+    for spelling in SPELLINGS:
         if found := re.fullmatch(spelling, typed, re.DOTALL):
             return found[1]
     remedy = (

@@ -6,15 +6,17 @@ Nothing is matched by likeness: one character separates an A10 from an A100.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
+from itertools import combinations
 
 from ..errors import InputError
 from ..text import quoted
 from .gpus import GENERATIONS, GPUS, GpuModel
 
-__all__ = ["GpuModel", "generation", "identify_gpu"]
+CAPABILITIES = sorted({card.compute_capability for card in GPUS}, key=float)
 
 _ASK_THE_CARD = (
     "Pass the card's compute capability, such as 8.6, which "
@@ -22,12 +24,12 @@ _ASK_THE_CARD = (
 )
 _LONGEST = 2000  # room for `nvidia-smi -L` on a host with 16 GPUs
 
-_CAPABILITY = (
+CAPABILITY = (
     r"(?P<label>sm|cc|compute(?:[ _-]?cap(?:ability)?)?)?[ _:=-]*"
     r"(?P<major>[1-9][0-9]?)(?P<dot>\.)?(?P<minor>[0-9])[af]?"
 )
 # In order, each a pattern and what takes its place.
-_REWRITES = (
+REWRITES = (
     (r"\(uuid:[^)]*\)?|\b(gpu|device) +\d+:", " "),  # the frame of `nvidia-smi -L`
     (r"\bmig[ _-]+(\d+c\.)?\d+g\.\d+gb(\+\w+)?", " "),
     (r"(-\d)?-\d{1,3}[abcq]\b", " "),  # a vGPU profile: A10-24Q, A100-1-5C
@@ -46,12 +48,12 @@ _REWRITES = (
     (r"\blovelace\b", "ada"),
     (r"\bdgx spark\b", "gb10"),
 )
-_PACKAGING = (
+PACKAGING = (
     r"nvidia|geforce|tesla|grid|gpu|graphics|card|tensor|core|generation|gen|edition|founders|fe|"
     r"pcie|pci|e|sxm\d?|hbm\de?|nvl\d*|nvlink|dgxs?|hgx|fhhl|ac|cnx|active|grace|superchip|"
     r"workstation|server|desktop|sff|embedded|with|max|maxq|q|design|lhr|oem|mega|collectors|ceo"
 )
-_LAPTOP = frozenset({"laptop", "mobile", "notebook"})
+LAPTOP = frozenset({"laptop", "mobile", "notebook"})
 _BRANDS = frozenset({"quadro", "rtx", "gtx", "gt", "pro"})
 _ARCHITECTURES = frozenset(name.lower() for name in GENERATIONS)
 
@@ -64,13 +66,16 @@ def generation(compute_capability: str) -> str:
 def identify_gpu(text: str) -> GpuModel:
     """The card or compute capability that `text` names. Raises InputError rather than guess."""
     typed = text.strip().lower() if len(text) <= _LONGEST else ""
-    spelled = re.fullmatch(_CAPABILITY, typed)
+    spelled = re.fullmatch(CAPABILITY, typed)
     # Without a label or a dot, 100 could as well be part of a card's name.
     if spelled and (spelled["label"] or spelled["dot"]):
         return _by_capability(text, f"{spelled['major']}.{spelled['minor']}")
     words = _words(typed)
     if len(words) == 1 and words <= _ARCHITECTURES:
-        return _by_generation(text, min(words).title())
+        card, *others = _of_generation(min(words).title())
+        if others:
+            raise _ambiguous(text, sorted([card, *others], key=_by_age))
+        return card
     found = _cards_named(words)
     if len(found) > 1:
         # People also say RTX 6000 for the RTX A6000.
@@ -81,13 +86,33 @@ def identify_gpu(text: str) -> GpuModel:
     return found[0]
 
 
+@lru_cache(maxsize=1024)
+def card_name(name: str | None) -> str | None:
+    """The driver's name for a card, and the one that people type, come to the same."""
+    with suppress(InputError):
+        return name and identify_gpu(name).name
+    return name
+
+
+def every_name() -> Iterator[tuple[frozenset[str], list[GpuModel]]]:
+    """Each set of words that may name a card or a generation, with the cards that it fits."""
+    said = set()
+    for own, card in _index():
+        model = _model(own)
+        extra = (own | _also_said_of(card)) - model - (LAPTOP - {"laptop"})
+        for count in range(len(extra) + 1):
+            said |= {model.union(words) for words in combinations(extra, count)}
+    yield from ((words, _cards_named(words)) for words in sorted(said, key=sorted))
+    for name in dict.fromkeys(generation(card.compute_capability) for card in GPUS):
+        yield frozenset({name.lower()}), _of_generation(name)
+
+
 def _by_age(card: GpuModel) -> tuple[float, str]:
     return float(card.compute_capability), card.name
 
 
 def _by_capability(text: str, capability: str) -> GpuModel:
-    known = sorted({card.compute_capability for card in GPUS}, key=float)
-    if capability in known:
+    if capability in CAPABILITIES:
         return GpuModel(f"compute capability {capability}", capability)
     if generation(capability):
         raise InputError(
@@ -95,32 +120,32 @@ def _by_capability(text: str, capability: str) -> GpuModel:
             f"capability {capability}, and they need NVIDIA's own builds of TensorFlow.",
             f"If you meant a CUDA version, it has its own option. {_ASK_THE_CARD}",
         )
-    near = [other for other in known if int(float(other)) == int(float(capability))]
+    near = [other for other in CAPABILITIES if int(float(other)) == int(float(capability))]
     nearest = min(near, key=lambda other: abs(float(other) - float(capability)), default="")
     hint = f"Did you mean '{nearest}'? " if nearest else ""
     raise InputError(
-        f"Compute capability {quoted(text)} is unknown. The known ones are {', '.join(known)}.",
+        f"Compute capability {quoted(text)} is unknown. The known ones are "
+        f"{', '.join(CAPABILITIES)}.",
         hint + _ASK_THE_CARD,
     )
 
 
-def _by_generation(text: str, name: str) -> GpuModel:
+def _of_generation(name: str) -> list[GpuModel]:
+    """The generation itself, or a card of each capability if it has several."""
     # Reversed, so that each capability's example is its first card in the table.
     examples = {
         card.compute_capability: card
         for card in reversed(GPUS)
         if generation(card.compute_capability) == name
     }
-    if len(examples) > 1:
-        raise _ambiguous(text, sorted(examples.values(), key=_by_age))
-    return GpuModel(name, *examples)
+    return [GpuModel(name, *examples)] if len(examples) == 1 else [*reversed(examples.values())]
 
 
 def _words(name: str) -> frozenset[str]:
     name = name.lower()
-    for pattern, replacement in _REWRITES:
+    for pattern, replacement in REWRITES:
         name = re.sub(pattern, replacement, name)
-    return frozenset(word for word in name.split() if not re.fullmatch(_PACKAGING, word))
+    return frozenset(word for word in name.split() if not re.fullmatch(PACKAGING, word))
 
 
 @cache
@@ -132,7 +157,7 @@ def _index() -> tuple[tuple[frozenset[str], GpuModel], ...]:
 
 
 def _model(words: frozenset[str]) -> frozenset[str]:
-    return words - _BRANDS - _ARCHITECTURES - _LAPTOP
+    return words - _BRANDS - _ARCHITECTURES - LAPTOP
 
 
 def _cards_named(words: frozenset[str]) -> list[GpuModel]:
@@ -152,7 +177,7 @@ def _also_said_of(card: GpuModel) -> frozenset[str]:
     same_chip = float(card.compute_capability) >= 6 or card.name.endswith(("M", "MX"))
     # The RTX A-series took the place of Quadro, and is still called so.
     quadro = {"quadro"} if card.name.startswith("RTX A") else set()
-    return (_LAPTOP if same_chip else frozenset()) | quadro
+    return (LAPTOP if same_chip else frozenset()) | quadro
 
 
 def _ambiguous(text: str, cards: Sequence[GpuModel]) -> InputError:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from ..errors import InputError
 from ..values import Cell, major_of, minor_of, version_key
+from .locks import Row, rows_of
 from .model import Component, Cuda, Cudnn, Entry, Nccl, Python, TensorFlow, XlaTools
 
 PACKAGES_BYTES = 1_000_000_000  # a guess, until they are installed
@@ -33,7 +34,7 @@ def shipped_folder() -> Folder:
 
 def user_folder() -> Folder:
     default = platformdirs.user_data_path("tfmatrix") / "catalog"
-    root = Path(os.environ.get("TFMATRIX_CATALOG") or default)
+    root = Path(os.path.expanduser(os.environ.get("TFMATRIX_CATALOG") or default))
     return Folder(root, root / "locks")
 
 
@@ -97,6 +98,9 @@ class Catalog:
             name = build.name.replace("tensorflow", "packages-tf", 1)
             sizes = {"download_bytes": PACKAGES_BYTES // 3, "installed_bytes": PACKAGES_BYTES}
             yield build.model_copy(update={"kind": "packages", "name": name, **sizes})
+
+    def rows(self, component: Component) -> tuple[Row, ...]:
+        return rows_of(self.lock(component))
 
     def lock(self, component: Component) -> str:
         if component.kind == "packages":

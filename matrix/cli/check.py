@@ -56,7 +56,7 @@ def _document(question: Question, reply: Reply) -> dict[str, Any]:
 
     return {
         **described(reply.best),
-        "target": question.target.model_dump(exclude={"gpu_count"}),
+        "target": question.target.as_asked(),
         "nearest": reply.nearest and described(reply.nearest),
         "fits": None if reply.fits is None else [fit._asdict() for fit in reply.fits],
         "notes": reply.notes,

@@ -79,7 +79,7 @@ def command(
             "shard": shard and str(shard),
             "base": plan.base,
             "images": plan.images,
-            "target": target.model_dump(exclude={"gpu_count"}),
+            "target": target.as_asked(),
             **vars(cost),
         }
         # Python indents JSON slowly, and nobody reads a large plan by eye.

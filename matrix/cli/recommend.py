@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from ..advice.cover import Choice, fewest_images
-from ..advice.passes import Evidence, disputes_for, passes_for
+from ..advice.passes import Witness, disputes_for, passes_for
 from ..advice.sources import load_table
 from ..catalog.drivers import parse_driver
 from ..catalog.store import load_catalog
@@ -116,7 +116,7 @@ def _local_images() -> list[str]:
 def _lines(
     choices: Sequence[Choice],
     predicted: Mapping[Target, Option],
-    disputed: Collection[Evidence],
+    disputed: Collection[Witness],
     matrix: str | None,
 ) -> Iterator[str]:
     for choice in choices:
@@ -151,7 +151,7 @@ def _lines(
     yield from _disputed_lines(disputed)
 
 
-def _disputed_lines(disputed: Iterable[Evidence]) -> Iterator[str]:
+def _disputed_lines(disputed: Iterable[Witness]) -> Iterator[str]:
     for row, ran in disputed:
         assert row.dispute
         yield one_line(f"{row.id} is disputed on {_named(ran)}, so its pass there does not count.")
@@ -160,7 +160,7 @@ def _disputed_lines(disputed: Iterable[Evidence]) -> Iterator[str]:
         yield from (f"  {one_line(row.dispute.remedy)}", "")
 
 
-def _evidence_json(found: Evidence) -> dict[str, Any]:
+def _evidence_json(found: Witness) -> dict[str, Any]:
     return {"ran_on": vars(found.target), "result": found.row.model_dump(mode="json")}
 
 

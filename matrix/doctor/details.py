@@ -27,7 +27,7 @@ def details_of(facts: Environment) -> dict[str, Any]:
         "python": facts.python.model_dump(include={"executable", "version", "site"}),
         "tensorflow": facts.build and facts.build.version,
         "needs": needs and needs.model_dump(include={"cuda", "cudnn", "libraries"}),
-        "target": facts.driver.target.model_dump(exclude={"gpu_count"}),
+        "target": facts.driver.target.as_asked(),
         "loader": {"against": facts.against, "gpus": loaded.gpus if facts.against else None},
         "libraries": libraries,
         "ptxas": {"path": tools.ptxas, "version": tools.version} if tools and tools.ptxas else None,

@@ -84,7 +84,7 @@ def decide_host(facts: HostFacts, matrix: Matrix, catalog: Catalog, wanted: str 
     if facts.attachments is not None:
         checks.append(check_runtime(facts.attachments, remote))
     checks += [_check_matrix(plan), _check_disk(facts, plan, catalog), check_indexes(facts.indexes)]
-    target = facts.driver.target.model_dump(exclude={"gpu_count"})
+    target = facts.driver.target.as_asked()
     return Report(summary=_summary(facts, checks), checks=tuple(checks), details={"target": target})
 
 

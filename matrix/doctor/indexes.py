@@ -43,7 +43,7 @@ def _addresses(network: Network, catalog: Catalog) -> Iterator[tuple[str, str]]:
     yield from ((_EXTRA, f"{url.rstrip('/')}/tensorflow/") for url in network.extra_index_urls)
     channel = network.conda_url or str(rattler.Channel("conda-forge").base_url)
     for python in list(catalog.python.values())[-1:]:
-        yield _CONDA, f"{channel.rstrip('/')}/{catalog.lock(python.component).split()[-1]}"
+        yield _CONDA, f"{channel.rstrip('/')}/{catalog.rows(python.component)[-1].path}"
 
 
 def _ask(url: str, network: Network) -> int | Fault:

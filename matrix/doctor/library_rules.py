@@ -6,10 +6,11 @@ import os
 import shlex
 from collections.abc import Iterable, Iterator
 
+from ..plan.library_rules import cudnn_fits
 from ..values import major_of, minor_of
 from .facts import Copy, Environment
 from .mends import Found, Mend
-from .needs import cudnn_fits, stem
+from .needs import stem
 from .supply import Supplier
 
 _XLA_BY_DEFAULT = (2, 11)  # from here on, Keras's optimizers compile with XLA
@@ -97,7 +98,7 @@ def cudnn(facts: Environment, supplier: Supplier) -> Iterator[Found]:
     strays = [
         c for c in strays if any(p.soname == c.soname and p.folder in homes for p in facts.copies)
     ]
-    if version and not cudnn_fits(needs, version):
+    if version and not cudnn_fits(needs.cudnn, version):
         good = supplier.good_copy(soname, front)
         hides = f" It shadows {_named(good, facts)}, which fits." if good else ""
         yield Found(

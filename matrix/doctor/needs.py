@@ -8,7 +8,8 @@ from packaging.utils import canonicalize_name
 from ..catalog.model import Component, TensorFlow
 from ..catalog.store import Catalog
 from ..plan.defaults import distance, nearest
-from ..values import major_of, minor_of, version_key
+from ..plan.library_rules import cudnn_fits
+from ..values import major_of, minor_of
 from .facts import Build, Needs
 
 # The part of a wheel's name between `nvidia-` and `-cu12`, by library.
@@ -54,11 +55,6 @@ def needs_of(build: Build, catalog: Catalog) -> Needs:
     )
 
 
-def cudnn_fits(needs: Needs, version: str | None) -> bool:
-    built, found = version_key(needs.cudnn)[:2], version_key(version or "")[:2]
-    return found[:1] == built[:1] and found >= built
-
-
 def requirements(build: Build, python: str, extra: str = "") -> list[Requirement]:
     """Those that hold for this Python, without their markers."""
     on = {"python_version": minor_of(python), "python_full_version": python, "extra": extra}
@@ -94,7 +90,7 @@ def _catalog_pins(needs: Needs, catalog: Catalog) -> list[str]:
     """None before CUDA 11.1, whose sonames no wheel has."""
 
     def is_wheel(component: Component) -> bool:
-        return "\nconda " not in f"\n{catalog.lock(component)}"
+        return all(row.source != "conda" for row in catalog.rows(component))
 
     wanted = {*needs.libraries} - {needs.cudnn_soname}
     cudas = [
@@ -106,7 +102,9 @@ def _catalog_pins(needs: Needs, catalog: Catalog) -> list[str]:
     cudnns = [
         version
         for (version, major), entry in catalog.cudnn.items()
-        if major == major_of(cuda) and cudnn_fits(needs, version) and is_wheel(entry.component)
+        if major == major_of(cuda)
+        and cudnn_fits(needs.cudnn, version)
+        and is_wheel(entry.component)
     ]
     parts = [catalog.cuda[cuda].component]
     if cudnns:
@@ -123,5 +121,4 @@ def _catalog_pins(needs: Needs, catalog: Catalog) -> list[str]:
 
 
 def locked(component: Component, catalog: Catalog) -> dict[str, str]:
-    rows = map(str.split, catalog.lock(component).splitlines())
-    return {row[1]: row[2] for row in rows if row and not row[0].startswith("#")}
+    return {row.name: row.version for row in catalog.rows(component)}

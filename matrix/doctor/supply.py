@@ -8,10 +8,11 @@ from packaging.requirements import Requirement
 
 from ..catalog.store import Catalog
 from ..plan.defaults import default_cuda, default_cudnn
+from ..plan.library_rules import cudnn_fits
 from ..values import major_of, minor_of
 from .facts import Copy, Environment
 from .mends import Mend, conda_prefix, installing
-from .needs import cudnn_fits, nearest_entry, nvidia_pins, part_of, stem
+from .needs import nearest_entry, nvidia_pins, part_of, stem
 
 # pip would take the newest of these, of another CUDA release, for the wheel that asks for them.
 _PULLED_IN = {
@@ -156,7 +157,7 @@ class Supplier:
         """Such a folder would bring a new fault to the front."""
         versions = self._facts.loaded.cudnn_copies
         return any(
-            copy.folder == folder and not cudnn_fits(self.needs, versions.get(copy.path))
+            copy.folder == folder and not cudnn_fits(self.needs.cudnn, versions.get(copy.path))
             for copy in self._facts.copies_of(self.needs.cudnn_soname)
         )
 

@@ -1,19 +1,10 @@
 """A cell without Docker: what pip must install, and the variables that make TensorFlow find it."""
 
 import shlex
-from functools import lru_cache
 
+from ..catalog.locks import Row
 from ..catalog.store import Catalog
 from ..values import Cell, major_of
-
-
-def pip_requirements(cell: Cell, catalog: Catalog) -> tuple[str, ...] | None:
-    """None where a part has no wheel. TensorFlow comes first, then NVIDIA's libraries.
-
-    TensorFlow's dependencies are pinned too: today's NumPy, protobuf and Keras break old releases.
-    """
-    groups = _groups(cell, catalog)
-    return None if groups is None else tuple(pin for group in groups for pin in group)
 
 
 def pip_script(cell: Cell, catalog: Catalog) -> str | None:
@@ -39,11 +30,15 @@ def pip_script(cell: Cell, catalog: Catalog) -> str | None:
 
 
 def _groups(cell: Cell, catalog: Catalog) -> list[tuple[str, ...]] | None:
+    """None where a part has no wheel. TensorFlow comes first, then NVIDIA's libraries.
+
+    TensorFlow's dependencies are pinned too: today's NumPy, protobuf and Keras break old releases.
+    """
     components = catalog.components(cell) if catalog.knows(cell) else None
     if components is None:
         return None
     pins = {
-        part.kind: _pins(catalog.lock(part))
+        part.kind: _pins(catalog.rows(part))
         for part in components
         if part.kind not in ("python", "packages")
     }
@@ -59,10 +54,8 @@ def _groups(cell: Cell, catalog: Catalog) -> list[tuple[str, ...]] | None:
     ]
 
 
-@lru_cache(maxsize=512)
-def _pins(lock: str) -> tuple[str, ...]:
+def _pins(rows: tuple[Row, ...]) -> tuple[str, ...]:
     """Empty where the lock takes anything from conda-forge."""
-    rows = [row for row in map(str.split, lock.splitlines()) if row and row[0][0] != "#"]
-    if any(row[0] not in ("wheel", "sdist") for row in rows):
+    if any(row.source not in ("wheel", "sdist") for row in rows):
         return ()
-    return tuple(f"{row[1]}=={row[2]}" for row in rows)
+    return tuple(f"{row.name}=={row.version}" for row in rows)

@@ -115,7 +115,7 @@ def loadable_cells(asked: Mapping[Axis, Sequence[str]], catalog: Catalog) -> Ite
         # The last patch of a minor release can differ between CUDA majors.
         allowed = {*map(minor_of, asked.get("cudnn", ()))}
         wanted = (v for v in built if not allowed or minor_of(v) in allowed)
-        fitting = [v for v in wanted if cudnn_fits(catalog.tensorflow[tensorflow], v)]
+        fitting = [v for v in wanted if cudnn_fits(catalog.tensorflow[tensorflow].cudnn, v)]
         fitting.sort(key=lambda version: version in asked.get("cudnn", ()))
         return {minor_of(version): version for version in fitting}.values()
 

@@ -17,10 +17,10 @@ def missing_from_cuda(tensorflow: TensorFlow, cuda: Cuda) -> list[str]:
     return [name for name in wanted if name not in cuda.provides]
 
 
-def cudnn_fits(tensorflow: TensorFlow, cudnn: str) -> bool:
+def cudnn_fits(built_with: str, cudnn: str | None) -> bool:
     """TensorFlow's own rule: the major it was built with, and at least that minor."""
-    built, loaded = version_key(tensorflow.cudnn)[:2], version_key(cudnn)[:2]
-    return loaded[0] == built[0] and loaded >= built
+    built, loaded = version_key(built_with)[:2], version_key(cudnn or "")[:2]
+    return loaded[:1] == built[:1] and loaded >= built
 
 
 def _cudnn_remedy(tensorflow: TensorFlow) -> str:
@@ -88,7 +88,7 @@ def cudnn_minor(cell: Cell, catalog: Catalog, target: Target) -> Iterator[Predic
     tensorflow = catalog.tensorflow[cell.tensorflow]
     # Another major has another soname, so TensorFlow never gets as far as this check.
     same_major = major_of(cell.cudnn) == major_of(tensorflow.cudnn)
-    if same_major and not cudnn_fits(tensorflow, cell.cudnn):
+    if same_major and not cudnn_fits(tensorflow.cudnn, cell.cudnn):
         yield Predicted(
             prediction="incompatible",
             cause="cudnn-version",

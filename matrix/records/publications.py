@@ -14,7 +14,7 @@ from .store import MAX_BYTES, Problem
 # Images without ptxas have a results folder of their own, inside the main one.
 WITHOUT_PTXAS = "without-ptxas"
 # These end up in commands that people copy, and in `docker run $(...)`.
-Repository = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/-]{0,254}$")]
+RepositoryName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/-]{0,254}$")]
 DIGEST = r"^sha256:[0-9a-f]{64}$"
 Digest = Annotated[str, StringConstraints(pattern=DIGEST)]
 Tag = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}$")]
@@ -28,7 +28,7 @@ class Publication(Frozen):
     time: AwareDatetime
     cell: Name
     image_id: str  # as in the records of the image
-    repository: Repository
+    repository: RepositoryName
     digest: Digest
     tag: Tag  # the immutable one
     moving_tags: tuple[Tag, ...] = ()  # those that were pointed at it then

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, Field, model_validator
 from ..records.additions import Additions
 from ..records.disputes import Dispute
 from ..records.model import Name, Record, Status, SubjectKind
-from ..records.publications import DIGEST, Digest, Repository, Tag
+from ..records.publications import DIGEST, Digest, RepositoryName, Tag
 from ..records.store import Problem, record_path
 from ..values import Cause, Cell, Finding, Frozen, Prediction, Target
 from .table import Entry, Table, cells_on_gpu
@@ -31,7 +31,7 @@ class GoodImage(Frozen):
 class PublishedImage(Frozen):
     """That very image, in a registry."""
 
-    repository: Repository
+    repository: RepositoryName
     digest: Digest
     tag: Tag = Field(description="The immutable tag.")
 

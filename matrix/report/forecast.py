@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ..catalog.gpu_names import CAPABILITIES
+from ..catalog.spellings import spellings
 from ..catalog.store import Catalog
 from ..files import PAGE_ANSWERS, cache_folder, write_atomically
 from ..plan.answer import Option, gap_to_upstream, loadable_cells, telling_cells
@@ -14,9 +16,7 @@ from ..plan.question import make_question
 from ..plan.rules import conclude
 from ..values import Cell, Target, minor_of
 from .driver_steps import Stairs, Steps, lean
-from .generations import CAPABILITIES
 from .pool import Pool
-from .spellings import spellings
 
 Contenders = list[tuple[Cell, list[Steps]]]
 
@@ -25,7 +25,7 @@ KEPT_FILES = 4  # one for each catalog in use
 _SOURCES = (
     *("plan/*.py", "catalog/*.py", "values.py"),
     *(f"report/{name}.py" for name in ("driver_steps", "forecast", "generations")),
-    *(f"report/{name}.py" for name in ("pool", "spellings", "text")),
+    *(f"report/{name}.py" for name in ("pool", "text")),
 )
 
 

@@ -4,14 +4,11 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from ..catalog.drivers import cuda_floor, first_driver, ptx_floor
-from ..catalog.gpu_names import generation
-from ..catalog.gpus import GPUS
+from ..catalog.gpu_names import CAPABILITIES, generation
 from ..catalog.model import GpuCode, TensorFlow
 from ..catalog.store import Catalog
 from ..plan.gpu_code import coverage, general_kernels
 from ..values import minor_of, version_key
-
-CAPABILITIES = sorted({card.compute_capability for card in GPUS}, key=version_key)
 
 
 class Support(NamedTuple):

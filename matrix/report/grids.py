@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..values import version_key
+from .bands import is_drawn
 from .table import Entry, Sheet
 
 # Above this many positions, rows and columns with nothing but ruled-out cells are folded away.
@@ -19,10 +20,6 @@ class Grid:
     entries: dict[tuple[str, str], Entry]  # by CUDA and cuDNN; a sparse matrix leaves gaps
     folded: tuple[Entry, ...]  # ruled out, and outside those rows and columns
 
-    @property
-    def measured(self) -> int:
-        return sum(entry.verdict is not None for entry in self.entries.values())
-
 
 def grids_of(sheet: Sheet) -> list[Grid]:
     """Oldest TensorFlow first. Foreign images have no place in a grid."""
@@ -37,9 +34,7 @@ def grids_of(sheet: Sheet) -> list[Grid]:
 def _grid(tensorflow: str, python: str, entries: dict[tuple[str, str], Entry]) -> Grid:
     cudas, cudnns = _axes(entries)
     if len(cudas) * len(cudnns) > FOLD_ABOVE:
-        cudas, cudnns = _axes(
-            key for key, entry in entries.items() if entry.state != "ruled out" or entry.upstream
-        )
+        cudas, cudnns = _axes(key for key, entry in entries.items() if is_drawn(entry))
     shown = {key: entry for key, entry in entries.items() if key[0] in cudas and key[1] in cudnns}
     folded = tuple(entry for key, entry in entries.items() if key not in shown)
     return Grid(tensorflow, python, cudas, cudnns, shown, folded)

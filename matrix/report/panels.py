@@ -11,7 +11,7 @@ from ..records.model import Record, Subject
 from ..values import AXES, Cell
 from .bands import is_drawn
 from .pool import Pool, shown
-from .recipes import Recipes
+from .snippets import Snippets
 from .table import Entry, Table
 from .text import date
 from .words import host_named
@@ -43,7 +43,7 @@ class Panels:
         self.cells: dict[str, Json] = {}
         self._catalog, self._sheets = catalog, len(table.sheets)
         file = table.matrix if table.plan.additions else None
-        self._recipes = Recipes(catalog, table.plan.base, file)
+        self._recipes = Snippets(catalog, table.plan.base, file)
         self._probe = cache(self._add_probe)  # most are the same in every record
         self._predict = predictor(catalog)
         entries = [entry for sheet in table.sheets for entry in sheet.entries]

@@ -1,27 +1,18 @@
 """What `recommend` answers for each GPU and driver that a pass speaks for, as tables to look up."""
 
 from collections import defaultdict
-from contextlib import suppress
 from typing import Any
 
 from ..advice.passes import passes_for
 from ..catalog.drivers import older_than
-from ..catalog.gpu_names import identify_gpu
+from ..catalog.gpu_names import card_name
 from ..catalog.store import Catalog
-from ..errors import InputError
 from ..values import Target, version_key
 from .document import TargetRows, row_of
 from .driver_steps import Edge, Stairs, edge_after, edge_at, lean, spelled
 from .pool import Pool
 from .table import Sheet, Table
 from .text import printable
-
-
-def model_of(target: Target) -> str | None:
-    """The name that the picker gives to this card."""
-    with suppress(InputError):
-        return target.gpu and identify_gpu(target.gpu).name
-    return target.gpu
 
 
 def measured_answers(table: Table, catalog: Catalog, pool: Pool) -> dict[str, Any]:
@@ -90,5 +81,5 @@ def _tables(
         return {"exact": {d: row(card, d or None) for d in ("", *sorted(starts))}, "steps": steps}
 
     # A card's own results outrank its siblings', which matters only where it has some.
-    cards = sorted({model_of(target) or "" for target in ran})
+    cards = sorted({card_name(target.gpu) or "" for target in ran})
     return {printable(card): table(card or None) for card in ("", *(cards if cards[1:] else ()))}

@@ -11,15 +11,16 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from ..catalog.gpu_names import card_name
 from ..catalog.store import Catalog
 from ..files import write_atomically
 from ..values import Cell, minor_of, version_key
 from . import bands, generations
 from .forecast import forecast
 from .panels import Panels, how_probed
-from .picker import measured_answers, model_of
+from .picker import measured_answers
 from .pool import shown
-from .recipes import CELL_ID
+from .snippets import ID_PLACEHOLDER
 from .table import MEANINGS, Entry, Sheet, Table, cells_on_gpu, gpu_sentence
 from .text import date, plural, printable
 from .words import word_line
@@ -88,7 +89,7 @@ def page_data(table: Table, catalog: Catalog) -> dict[str, Any]:
     return {
         "sheets": [*map(_sheet, table.sheets)],
         "marks": MARKS,
-        "cellId": CELL_ID,
+        "cellId": ID_PLACEHOLDER,
         "cells": panels.cells,
         "passes": passes,
         "forecast": predicted,
@@ -101,7 +102,7 @@ def _sheet(sheet: Sheet) -> dict[str, Any]:
     return {
         "id": sheet.id,
         "title": shown(sheet.title),
-        "gpu": shown(target and model_of(target)),
+        "gpu": shown(target and card_name(target.gpu)),
         "capability": shown(target and target.compute_capability),
         "driver": shown(target and target.driver),
         "counts": Counter(map(bands.mark_of, sheet.entries)),

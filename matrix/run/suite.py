@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import re
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path, PurePosixPath
@@ -63,8 +62,8 @@ def expectations(cell: Cell, catalog: Catalog, prefixes: Mapping[Kind, str]) -> 
         "ptxas": "xla" in prefixes,
     }
     if "packages" in prefixes:
-        locks = "".join(map(catalog.lock, catalog.components(cell) or ()))
-        expect["locked"] = dict(re.findall(r"^wheel (\S+) (\S+)", locks, re.MULTILINE))
+        rows = (row for part in catalog.components(cell) or () for row in catalog.rows(part))
+        expect["locked"] = {row.name: row.version for row in rows if row.source == "wheel"}
         expect["resolved"] = f"{prefixes['packages']}/resolved.txt"
     return expect
 

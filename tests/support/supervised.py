@@ -69,12 +69,6 @@ def compile_library(path, source, *flags):
     )
 
 
-def build_standin(folder, *flags):
-    compile_library(folder / "libcuda.so.1", (STANDIN / "cuda.c").read_text(), *flags)
-    compile_library(folder / "libnvidia-ml.so.1", (STANDIN / "nvml.c").read_text())
-    return folder
-
-
 @dataclass
 class Run:
     events: list

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support import results
 from tfmatrix.catalog.store import load_catalog, shipped_folder
-from tfmatrix.cli.main import main
 from tfmatrix.plan.answer import answer
 from tfmatrix.plan.question import make_question, typed_target
 from tfmatrix.plan.rules import predictor
@@ -22,13 +22,7 @@ CATALOG = load_catalog([shipped_folder()])
 @pytest.fixture
 def call(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("TFMATRIX_CATALOG", str(tmp_path))
-
-    def run(*args):
-        with pytest.raises(SystemExit) as stopped:
-            main(list(args))
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
+    return lambda *args: results.call(capsys, *args)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 
 from support.logs import CUDNN_RULE, GPU, STEP, explained, line
-from tfmatrix.cli.main import main
+from support.results import call
 from tfmatrix.explain import reading
 
 NOISE = line("E", "Unable to register cuFFT factory: Attempting to register factory for plugin")
@@ -105,9 +105,7 @@ def test_memory_does_not_grow_with_the_log(monkeypatch):
 
 
 def run(capsys, *args):
-    with pytest.raises(SystemExit) as stop:
-        main(["explain", *map(str, args)])
-    return stop.value.code, *capsys.readouterr()
+    return call(capsys, "explain", *args)
 
 
 @pytest.mark.parametrize(

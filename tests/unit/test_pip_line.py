@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -6,14 +7,18 @@ import pytest
 
 from support.records import make_cell
 from tfmatrix.catalog.store import load_catalog, shipped_folder
-from tfmatrix.images.pip_line import pip_requirements, pip_script
+from tfmatrix.images.pip_line import pip_script
 
 CATALOG = load_catalog([shipped_folder()])
 OLD = make_cell("2.10.1", "11.8.0", "8.6.0", "3.10")
 
 
+def pins_of(cell):
+    return re.findall(r"\S+==\S+", pip_script(cell, CATALOG))
+
+
 def test_the_pins_are_the_cells_own():
-    pins = pip_requirements(make_cell(cuda="12.9.2", cudnn="9.10.2"), CATALOG)
+    pins = pins_of(make_cell(cuda="12.9.2", cudnn="9.10.2"))
     assert pins[0] == "tensorflow==2.19.1"
     assert pins[1].startswith("nvidia-cudnn-cu12==9.10.2.")
     assert {"nvidia-cuda-nvcc-cu12==12.9.86", "numpy==2.1.3"} <= {*pins}
@@ -21,7 +26,7 @@ def test_the_pins_are_the_cells_own():
 
 
 def test_an_old_release_keeps_its_numpy_and_protobuf():
-    assert {"numpy==1.24.1", "protobuf==3.19.6"} <= {*pip_requirements(OLD, CATALOG)}
+    assert {"numpy==1.24.1", "protobuf==3.19.6"} <= {*pins_of(OLD)}
 
 
 @pytest.mark.parametrize(
@@ -30,7 +35,6 @@ def test_an_old_release_keeps_its_numpy_and_protobuf():
 )
 def test_there_is_no_line_where_a_part_has_no_wheel(change):
     cell = OLD.model_copy(update=change)
-    assert pip_requirements(cell, CATALOG) is None
     assert pip_script(cell, CATALOG) is None
 
 
@@ -50,7 +54,7 @@ def test_the_script_installs_the_pins_and_finds_them_in_any_folder(tmp_path, bef
     env = {"PATH": f"{tools}:{os.environ['PATH']}", "LD_LIBRARY_PATH": before}
     output = subprocess.check_output(["sh", "-ec", script], cwd=folder, env=env, text=True)
     assert output.splitlines() == [
-        " ".join(["install", *pip_requirements(OLD, CATALOG)]),
+        " ".join(["install", *pins_of(OLD)]),
         ":".join(filter(None, (f"{nvidia}/cuda_nvrtc/lib", f"{nvidia}/cudnn/lib", before))),
         f"--xla_gpu_cuda_data_dir={nvidia}/cuda_nvcc",
     ]

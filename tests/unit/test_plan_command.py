@@ -3,8 +3,8 @@ import json
 import pytest
 
 from support.catalogs import small_catalog
+from support.results import call
 from tfmatrix.cli import plan
-from tfmatrix.cli.main import main
 
 
 @pytest.fixture
@@ -16,9 +16,7 @@ def run(monkeypatch, capsys, tmp_path):
         if text is not None:
             (tmp_path / "m.yaml").write_text(text)
             args = (*args, "-m", "m.yaml")
-        with pytest.raises(SystemExit) as stopped:
-            main(["plan", *args])
-        return stopped.value.code, *capsys.readouterr()
+        return call(capsys, "plan", *args)
 
     return run
 

@@ -4,7 +4,8 @@ import json
 import subprocess
 import sys
 
-from support.supervised import ROOT, STANDIN, build_standin, compile_library
+from support.drivers import compile_standin
+from support.supervised import ROOT, STANDIN, compile_library
 
 
 def python(folder, *arguments):
@@ -18,7 +19,7 @@ def host_check(folder):
 
 def test_a_driver_that_gives_a_context_is_described(tmp_path):
     gpu = {"name": "tfmatrix stand-in (not a GPU)", "compute_capability": "7.5"}
-    assert host_check(build_standin(tmp_path, "-DSTANDIN_CONTEXT")) == {
+    assert host_check(compile_standin(tmp_path, "-DSTANDIN_CONTEXT")) == {
         "protocol": 1,
         "event": "target",
         "gpus": [{**gpu, "memory_bytes": 16 << 30, "free_bytes": 16 << 30}],
@@ -30,7 +31,7 @@ def test_a_driver_that_gives_a_context_is_described(tmp_path):
 
 
 def test_the_shipped_standin_does_not_pass_the_host_check(tmp_path):
-    target = host_check(build_standin(tmp_path))
+    target = host_check(compile_standin(tmp_path))
     assert target["error"] == {
         "call": "cuCtxCreate_v2",
         "code": 801,
@@ -73,7 +74,7 @@ def test_pynvml_reads_the_standin(tmp_path):
         print(nvmlDeviceGetMemoryInfo(gpu).free, nvmlDeviceGetMemoryInfo(gpu, nvmlMemory_v2).free)
         nvmlShutdown()
     """
-    assert python(build_standin(tmp_path), "-c", script).splitlines() == [
+    assert python(compile_standin(tmp_path), "-c", script).splitlines() == [
         "1 580.65.06 GPU-",
         "tfmatrix stand-in (not a GPU) (7, 5)",
         f"{16 << 30} {16 << 30}",

@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from support.supervised import Sandbox, build_standin, compile_library
+from support.drivers import compile_standin
+from support.supervised import Sandbox, compile_library
 from tfmatrix.probes import native, rules, toolchain
 
 NVRTC = "int nvrtcVersion(int *a, int *b) { *a = 12; *b = %d; return 0; }"
@@ -23,7 +24,7 @@ def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
     for name, source in HEALTHY.items():
         compile_library(folder / "cell" / name, source)
-    build_standin(folder / "standin")
+    compile_standin(folder / "standin")
     return folder
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from support.supervised import Sandbox, build_standin
 from tfmatrix.probes.limits import Allowance, Limit
 from tfmatrix.probes.logs import TAIL_BYTES, Log
 from tfmatrix.probes.protocol import MESSAGE_CHARS
@@ -32,16 +31,6 @@ TWO = """
     @probe()
     def two(context): pass
 """
-
-
-@pytest.fixture(scope="module")
-def standin(tmp_path_factory):
-    return build_standin(tmp_path_factory.mktemp("standin"), "-DSTANDIN_CONTEXT")
-
-
-@pytest.fixture
-def box(tmp_path, standin):
-    return Sandbox(tmp_path, standin)
 
 
 def test_a_healthy_gpu_run_imports_tensorflow_once_for_each_setting(box):

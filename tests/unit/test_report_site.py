@@ -8,19 +8,20 @@ import pytest
 
 from support.catalogs import small_catalog
 from support.records import GPU, foreign_record, make_cell, make_plan_of, make_record
+from support.results import call
+from tfmatrix.catalog.gpu_names import CAPABILITIES
 from tfmatrix.catalog.store import Catalog, load_catalog, shipped_folder
 from tfmatrix.cli import report
-from tfmatrix.cli.main import main
 from tfmatrix.images.dockerfile import render_dockerfile
-from tfmatrix.images.recipe import Recipes as RunRecipes
+from tfmatrix.images.recipe import Recipes
 from tfmatrix.plan.matrixfile import load_matrix
 from tfmatrix.plan.planner import make_plan
 from tfmatrix.records.model import Base, Subject
 from tfmatrix.records.store import write_record
 from tfmatrix.report import panels
-from tfmatrix.report.generations import CAPABILITIES, releases_of
-from tfmatrix.report.recipes import CELL_ID, Recipes
+from tfmatrix.report.generations import releases_of
 from tfmatrix.report.site import page_data, render_page
+from tfmatrix.report.snippets import ID_PLACEHOLDER, Snippets
 from tfmatrix.report.table import build_table
 
 CATALOG, SHIPPED, REAL_LOCK = small_catalog(), load_catalog([shipped_folder()]), Catalog.lock
@@ -96,10 +97,12 @@ def test_a_foreign_image_with_no_versions_has_a_row():
 @pytest.mark.parametrize("base", [None, "ubuntu:24.04"])
 def test_shared_pieces_join_to_the_very_dockerfile(base):
     cells = [planned.cell for planned in make_plan(load_matrix("full"), SHIPPED).cells]
-    recipes, pieces = Recipes(SHIPPED, base), []
+    recipes, pieces = Snippets(SHIPPED, base), []
     for cell in random.Random(1).sample(cells, 80):
         pieces += (own := recipes.dockerfile(cell))
-        assert "".join(own).replace(CELL_ID, cell.id) == render_dockerfile(cell, SHIPPED, base)
+        assert "".join(own).replace(ID_PLACEHOLDER, cell.id) == render_dockerfile(
+            cell, SHIPPED, base
+        )
     assert len(set(pieces)) < len(pieces) / 4
 
 
@@ -108,7 +111,10 @@ def test_a_crowd_of_ruled_out_cells_gets_commands_in_place_of_dockerfiles(monkey
     data = page_data(build_table(PLAN, []), CATALOG)
     assert "dockerfile" in data["cells"][NEWER.id]
     assert "dockerfile" not in data["cells"][OLD.id]
-    assert data["pool"][data["cells"][OLD.id]["render"]] == f"tfmatrix render -m {CELL_ID} --all"
+    assert (
+        data["pool"][data["cells"][OLD.id]["render"]]
+        == f"tfmatrix render -m {ID_PLACEHOLDER} --all"
+    )
 
 
 @pytest.mark.parametrize("change", [{"tensorflow": "9.9.9"}, {"cudnn": "8.1.0"}])
@@ -124,8 +130,8 @@ def test_a_cell_that_the_catalog_cannot_build_has_no_dockerfile(change):
     [("docker", UBUNTU, UBUNTU.reference), ("docker", UBUNTU, None), ("host", None, None)],
 )
 def test_an_earlier_recipe_is_told_from_another_base_or_engine(engine, base, named):
-    made = RunRecipes(CATALOG, engine, base, named).make(CELL.id, CATALOG.components(CELL))
-    recipes = Recipes(CATALOG, None)
+    made = Recipes(CATALOG, engine, base, named).make(CELL.id, CATALOG.components(CELL))
+    recipes = Snippets(CATALOG, None)
     assert not recipes.is_earlier(CELL, made.subject)
     assert recipes.is_earlier(CELL, made.subject.model_copy(update={"fingerprint": "00"}))
 
@@ -146,7 +152,7 @@ def test_the_command_repeats_the_run_as_it_was(cell, target, subject, options):
     record = make_record("fail", cell=cell, target=target, subject=subject)
     data = page_data(build_table(PLAN, [record]), CATALOG)
     (run,) = data["cells"][cell.id]["runs"]
-    assert data["pool"][run["command"]] == f"tfmatrix run -m {CELL_ID} {options}"
+    assert data["pool"][run["command"]] == f"tfmatrix run -m {ID_PLACEHOLDER} {options}"
 
 
 @pytest.mark.parametrize(
@@ -172,13 +178,7 @@ def tfmatrix_report(tmp_path, monkeypatch, capsys):
     (tmp_path / "m.yaml").write_text(
         "{tensorflow: 2.19, cuda: 12.5, cudnn: [8.9, 9.3], python: 3.11}"
     )
-
-    def call(*args):
-        with pytest.raises(SystemExit) as stop:
-            main(["report", "-m", "m.yaml", *args])
-        return stop.value.code, *capsys.readouterr()
-
-    return call
+    return lambda *args: call(capsys, "report", "-m", "m.yaml", *args)
 
 
 def test_the_command_writes_the_page_and_names_bad_files(tfmatrix_report, tmp_path):

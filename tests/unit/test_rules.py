@@ -46,8 +46,8 @@ def test_one_fault_gives_one_finding_with_its_versions(broken, cause, words, rem
 
 def test_the_cudnn_rule_ignores_the_patch():
     built = CATALOG.tensorflow["2.19.1"].model_copy(update={"cudnn": "9.3.5"})
-    assert cudnn_fits(built, "9.3.0")
-    assert not cudnn_fits(built, "10.3.0")
+    assert cudnn_fits(built.cudnn, "9.3.0")
+    assert not cudnn_fits(built.cudnn, "10.3.0")
 
 
 def test_findings_come_in_the_order_that_a_run_would_meet_them():

@@ -2,19 +2,7 @@
 
 import pytest
 
-from support.supervised import Sandbox, build_standin
-
 PEAK = "config.experimental.get_memory_info = lambda name: {'peak': %d}"
-
-
-@pytest.fixture(scope="module")
-def standin(tmp_path_factory):
-    return build_standin(tmp_path_factory.mktemp("standin"), "-DSTANDIN_CONTEXT")
-
-
-@pytest.fixture
-def box(tmp_path, standin):
-    return Sandbox(tmp_path, standin)
 
 
 def scripts(box, **sources):

@@ -11,8 +11,8 @@ from importlib import resources
 from pathlib import Path
 
 from ...errors import HostError
+from ..locks import Package, lock_text
 from ..model import Kind
-from .locks import Package, lock_text
 from .tables import DEFAULT_BASE_GLIBC, GLIBC
 
 UV_NAMES = {

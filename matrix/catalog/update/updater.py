@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from ...errors import HostError
 from ...values import major_of, version_key
 from ..kernels import kernels_path
+from ..locks import Package, lock_text
 from ..model import (
     Component,
     Cuda,
@@ -28,7 +29,6 @@ from .dependencies import cutoff, resolve
 from .elf import Library, newest_glibc, read_library, shared_libraries
 from .fatbin import classes, in_order
 from .kernel_registry import DUMP, read_kernels, write_kernels
-from .locks import Package, lock_text
 from .pypi import File
 from .releases import Releases, three_parts
 from .tables import BASE_LIBRARIES, SUPPORT_PACKAGES

@@ -15,7 +15,7 @@ from ..plan.nodes import is_image_reference
 from ..records.model import Subject
 from ..values import Cell
 
-CELL_ID = "ID-OF-THE-CELL"  # stands for it in a piece; the page puts the id in
+ID_PLACEHOLDER = "ID-OF-THE-CELL"  # stands for it in a piece; the page puts the id in
 _STAGE = "\n\n# "
 # The last stage lists its cell's packages, so no two are the same as a whole.
 _IMAGE_PIECE = re.compile(r"(?= nvidia-|    tfmatrix\.|    org\.opencontainers\.image\.title)")
@@ -33,12 +33,12 @@ class _ReadOnce(Catalog):
         return self.locks[component.name]
 
 
-class Recipes:
+class Snippets:
     """`base` is the matrix file's. `file` is its name, where it adds packages or scripts."""
 
     def __init__(self, catalog: Catalog, base: str | None, file: str | None = None) -> None:
         # A cell goes by its id where it can, since a reader may not have the matrix file.
-        self._choice = ["-m", file, "--only", CELL_ID] if file else ["-m", CELL_ID]
+        self._choice = ["-m", file, "--only", ID_PLACEHOLDER] if file else ["-m", ID_PLACEHOLDER]
         self._scripts = ["-m", file] if file else []
         self._catalog, self._base = _ReadOnce(**vars(catalog)), base
         self._texts: dict[tuple[str, str | None], str] = {}
@@ -46,7 +46,7 @@ class Recipes:
 
     def dockerfile(self, cell: Cell) -> list[str]:
         """Empty where this catalog cannot build the cell, as with a record from a newer one."""
-        *stages, image = self._text(cell, self._base).replace(cell.id, CELL_ID).split(_STAGE)
+        *stages, image = self._text(cell, self._base).replace(cell.id, ID_PLACEHOLDER).split(_STAGE)
         return [*(stage + _STAGE for stage in stages), *filter(None, _IMAGE_PIECE.split(image))]
 
     def pip(self, cell: Cell) -> list[str]:

@@ -167,7 +167,7 @@ class Connection:
                 said = one_line(self._login.redact(said))[:300]
             case _:
                 said = one_line(self._login.redact(response.reason or ""))
-        remedy = "Check that it is a registry and has room, then publish again."
+        remedy = "Check that it is a registry and has room, then try again."
         if response.status_code in (401, 403):
             remedy = login_remedy(self._repository)
         return HostError(

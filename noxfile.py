@@ -40,6 +40,14 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def kubernetes(session: nox.Session) -> None:
+    """Run cells on a real one-node cluster, which it starts. `-- -k "not real"` is quicker."""
+    install(session, "test")
+    session.run_install("bash", ".ci/tools", session.bin, external=True)
+    session.run("pytest", "tests/kubernetes", *session.posargs, interrupt_timeout=CLEANUP_SECONDS)
+
+
+@nox.session(default=False)
 def environments(session: nox.Session) -> None:
     """Break real TensorFlow environments, and mend them with the doctor's remedies."""
     install(session, "test")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 
 import click
 
@@ -12,19 +13,33 @@ from ..engines.engine import Made
 from ..engines.made import CELL_IMAGE, made_on_docker, made_on_host
 from ..engines.options import EngineOptions
 from ..images.network import Network
-from . import options
+from . import cluster, options
 
 
-@click.command("clean")
-@options.engine
+@click.command("clean", cls=cluster.WithCluster)
+@cluster.engine
 @click.option("-n", "--dry-run", is_flag=True, help="Show it, and remove nothing.")
 @click.option("--keep-images", is_flag=True, help="Leave the cells' images, and their base.")
 @options.as_json
-def command(engine: str, dry_run: bool, keep_images: bool, as_json: bool) -> None:
-    """Remove the components, images and caches that tfmatrix made."""
-    rows, freed = [], 0
+@cluster.context
+@cluster.namespace
+def command(
+    engine: str,
+    dry_run: bool,
+    keep_images: bool,
+    as_json: bool,
+    context: str | None,
+    namespace: str | None,
+) -> None:
+    """Remove the components, images and caches that tfmatrix made.
+
+    With --engine kubernetes, remove its Jobs from the namespace, whoever started them.
+    """
+    cluster.check_options(engine, ())
+    rows, freed, away = [], 0, engine == cluster.ENGINE
     with ExitStack() as stack:
-        for where, made in list(_made(engine, dry_run, stack)):
+        found = _jobs(context, namespace, stack) if away else _made(engine, dry_run, stack)
+        for where, made in list(found):
             if keep_images and made.kind in (CELL_IMAGE, "base"):
                 action = "kept"
             else:
@@ -37,10 +52,20 @@ def command(engine: str, dry_run: bool, keep_images: bool, as_json: bool) -> Non
                 click.echo(f"{action:12} {size:>8}  {where} {made.kind}: {made.name}")
     if as_json:
         click.echo(json.dumps({"items": rows, "bytes": freed}))
-    elif rows:
-        click.echo(f"{'Would free' if dry_run else 'Freed'} up to {freed / 1e9:.1f} GB.")
-    else:
+    elif not rows:
         click.echo("Nothing of tfmatrix's is here.")
+    elif not away:
+        click.echo(f"{'Would free' if dry_run else 'Freed'} up to {freed / 1e9:.1f} GB.")
+
+
+def _jobs(
+    context: str | None, namespace: str | None, stack: ExitStack
+) -> Iterator[tuple[str, Made]]:
+    from ..cluster.api import Api
+
+    api = stack.enter_context(closing(Api(context, cluster.name_of(namespace, "--namespace"))))
+    for job in api.jobs():
+        yield cluster.ENGINE, Made("job", job["metadata"]["name"], None, partial(api.delete, job))
 
 
 def _made(wanted: str, dry_run: bool, stack: ExitStack) -> Iterator[tuple[str, Made]]:

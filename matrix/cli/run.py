@@ -3,22 +3,18 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
-from rich.console import Console
 
 from ..catalog.store import load_catalog
 from ..engines.options import EngineOptions
-from ..errors import HostError
 from ..images.dockerfile import checked_word
 from ..interrupts import interrupt_on_signals
 from ..plan.matrixfile import load_matrix
 from ..plan.planner import make_plan
 from ..plan.shards import Shard, shard_of
 from ..records.store import read_records
-from ..report.document import document_of
-from ..report.table import build_table
-from ..report.terminal import print_grid
 from ..run.errands import fetch_plan, open_shell
 from ..run.flow import Outcome, run_plan
 from ..run.foreign import Probed, probe_images
@@ -27,14 +23,16 @@ from ..run.options import RunOptions
 from ..run.progress import Progress
 from ..run.selection import runnable
 from ..values import Keep
-from . import options
-from .probe import describe
+from . import cluster, options
+from .outcome import print_json, print_text, raise_faults
 from .report import write_report
 from .shard import nothing_in
 from .shard import shard as shard_option
 
+_NOT_ON_A_CLUSTER = ("gpu", "gpus", "gpu_wait", "keep", "share", "fetch_only", "shell")
 
-@click.command("run")
+
+@click.command("run", cls=cluster.WithCluster)
 @options.matrix
 @options.only
 @shard_option
@@ -44,7 +42,7 @@ from .shard import shard as shard_option
 @options.require_gpu
 @options.gpus
 @options.gpu_wait
-@options.engine
+@cluster.engine
 @options.keep
 @click.option(
     "--share/--no-share",
@@ -59,6 +57,7 @@ from .shard import shard as shard_option
 @options.builder
 @options.build_network
 @options.as_json
+@cluster.of_a_run
 def command(
     matrix: str,
     only: tuple[str, ...],
@@ -80,9 +79,12 @@ def command(
     builder: str,
     build_network: str,
     as_json: bool,
+    **of_cluster: Any,
 ) -> int:
     """Probe each cell, build the images to keep, and write the table."""
     interrupt_on_signals()
+    cluster.check_options(engine, _NOT_ON_A_CLUSTER)
+    away = cluster.cluster_options(of_cluster) if engine == cluster.ENGINE else None
     loaded = load_matrix(matrix)
     catalog = load_catalog().with_packages(loaded.packages)
     base = base and checked_word(base, "image reference")
@@ -110,44 +112,23 @@ def command(
     stored = read_records(results)
     with Progress() as progress:
         outcome, foreign = Outcome(), Probed()
-        if asked.cells or not asked.images:
+        if away:
+            from ..cluster.flow import run_on_cluster
+
+            outcome = run_on_cluster(asked, catalog, stored.records, given, away, progress)
+        elif asked.cells or not asked.images:
             outcome = run_plan(asked, catalog, stored.records, given, progress)
-        if asked.images and not outcome.stopped:
+        if asked.images and not (away or outcome.stopped):
             foreign = probe_images(
                 asked.images, asked.scripts, catalog, stored.records, given, progress
             )
-    written, kept = [*outcome.written, *foreign.written], outcome.kept
-
-    stored = read_records(results) if written else stored
+    stored = read_records(results) if outcome.written or foreign.written else stored
     plan = make_plan(loaded, catalog) if only or shard else asked
     table, page = write_report(plan, stored, catalog, matrix, results)
     if as_json:
-        listed = [{"cell": i.title, "image": i.tag, "status": status} for i, status in kept]
-        click.echo(
-            json.dumps(
-                {**document_of(table).model_dump(mode="json"), "page": str(page), "images": listed}
-            )
-        )
+        print_json(outcome, table, page)
     else:
-        # The page has every record in the folder. The terminal gets what this run was asked for.
-        ids = {planned.cell.id for planned in asked.cells}
-        own = [record for record in stored.records if record.cell.id in ids]
-        if outcome.targets:
-            print_grid(build_table(asked, own, catalog=catalog), Console(), outcome.targets[0].id)
-        for record in foreign.records:
-            click.echo("\n".join(describe(record)))
-        for image, status in kept:
-            verdict = "known good" if status == "pass" else "loads; not run on a GPU"
-            click.echo(f"Image {image.tag} ({verdict})")
+        print_text(outcome, foreign, asked, stored.records, catalog)
         click.echo(f"Wrote {page}")
-    if outcome.stopped:
-        raise outcome.stopped
-    if errors := [record for record in written if record.status == "error"]:
-        raise HostError(
-            f"This host spoiled {len(errors)} of {len(written)} cells, which the next run tries "
-            f"again. {errors[0].message}",
-            errors[0].remedy,
-        )
-    if foreign.refusals:
-        raise foreign.refusals[0]
+    raise_faults(outcome, foreign, "The cluster or this host" if away else "This host")
     return 0

@@ -19,7 +19,7 @@ from .progress import Progress
 from .runner import Runner
 from .selection import runnable
 from .suite import suite_hash
-from .work import Assignment, Work
+from .work import Assignment, Courier, Work
 from .workshop import Workshop, open_workshop
 
 
@@ -52,6 +52,7 @@ class Run:
     cells: Sequence[PlannedCell]  # those of the plan that can run on some target
     earlier: Sequence[Record]
     options: RunOptions
+    courier: Courier | None = None
 
     def on(self, benches: Sequence[Bench]) -> Outcome:
         shop, targets = self.shop, [bench.target for bench in benches]
@@ -81,10 +82,11 @@ class Run:
                 assignments.append(Assignment(target, (), history))
                 refusals.append(error)
         if len(refusals) == len(targets):
-            message = f"On this host's GPU and driver: {refusals[0].message}"
+            whose = "the cluster's" if self.courier else "this host's"
+            message = f"On {whose} GPU and driver: {refusals[0].message}"
             raise HostError(message, refusals[0].remedy)
         keep = (options.keep or self.plan.keep) if shop.engine.images else "none"
-        return Work(shop, assignments, keep=keep, share=options.share)
+        return Work(shop, assignments, keep=keep, share=options.share, courier=self.courier)
 
     def _cells_for(self, target: Target) -> Sequence[PlannedCell]:
         """Leaves out those that this GPU or its driver rules out."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol
 
 from ..engines.docker_images import Image
 from ..engines.jobs import Place
@@ -32,10 +33,26 @@ class Assignment:
 Task = tuple[PlannedCell, Assignment]
 
 
+class Courier(Protocol):
+    """Takes images to benches that are away from the engine. There, jobs outlive a run."""
+
+    def has_begun(self, id: str, target: Target) -> bool:
+        """Whether an earlier run left a job for that cell."""
+
+    def carry(self, attempt: Attempt, target: Target) -> Attempt: ...
+
+
 class Work:
     def __init__(
-        self, shop: Workshop, assignments: Sequence[Assignment], *, keep: Keep, share: bool
+        self,
+        shop: Workshop,
+        assignments: Sequence[Assignment],
+        *,
+        keep: Keep,
+        share: bool,
+        courier: Courier | None = None,  # needs keep="all"
     ) -> None:
+        self._courier = courier
         self._shop, self._assignments, self._keep, self._share = shop, assignments, keep, share
         self._benches: dict[Assignment, Bench] = {}
         self.images = None
@@ -59,10 +76,11 @@ class Work:
     def do(self, runner: Runner, benches: Sequence[Bench]) -> None:
         """There is a bench for each assignment."""
         self._benches = dict(zip(self._assignments, benches, strict=True))
-        tasks = self._unprobed()
-        self._say_skipped(tasks)
+        begun = self._begun()
+        tasks = [task for task in self._unprobed() if task not in begun]
+        self._say_skipped(begun + tasks)
         if self._keep == "all":
-            queue = _cell_by_cell(tasks, sorted({cell for cell, _ in tasks}, key=_in_order))
+            queue = begun + _cell_by_cell(tasks, sorted({cell for cell, _ in tasks}, key=_in_order))
             self._go_through(queue, runner, lambda n: self._in_image(queue[n][0], queue[n + 1 :]))
         else:
             self._composed(tasks, runner)
@@ -119,6 +137,7 @@ class Work:
 
     def _start(self, runner: Runner, attempt: Attempt, own: Assignment, title: str) -> None:
         where = f" on {own.target.gpu}" if len(self._assignments) > 1 else ""
+        attempt = self._courier.carry(attempt, own.target) if self._courier else attempt
         runner.start(attempt, self._benches[own], own.history, title + where)
 
     def _say_skipped(self, left: Sequence[Task]) -> None:
@@ -131,6 +150,12 @@ class Work:
 
     def _shares(self, own: Assignment) -> bool:
         return self._share and own.target.gpu is None
+
+    def _begun(self) -> list[Task]:
+        if self._courier is None:
+            return []
+        tasks = ((planned, own) for own in self._assignments for planned in own.cells)
+        return [(p, own) for p, own in tasks if self._courier.has_begun(p.cell.id, own.target)]
 
     def _unprobed(self) -> list[Task]:
         return [(planned, own) for own in self._assignments for planned in self._unprobed_of(own)]
@@ -146,8 +171,8 @@ class Work:
         return [planned for planned in own.cells if not settled(planned.cell.id)]
 
     def _lacking(self) -> list[Task]:
-        """Newest first."""
-        if not self.images or self._keep == "none":
+        """Newest first. What a courier has taken is kept in a registry."""
+        if not self.images or self._keep == "none" or self._courier:
             return []
         lacking = self.images.lacking
         tasks = [(p, own) for own in self._assignments for p in lacking(own.cells, own.history)]

@@ -1,0 +1,1 @@
+"""Probes cells as Kubernetes Jobs. The local Docker engine builds their images."""

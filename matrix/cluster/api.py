@@ -1,0 +1,174 @@
+"""All that tfmatrix asks of a cluster. Objects are plain JSON, as kubectl prints them."""
+
+import json
+import time
+from collections.abc import Callable, Collection, Mapping
+from threading import Event
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import urllib3
+from kubernetes.client import ApiException, AuthorizationV1Api, BatchV1Api, CoreV1Api
+
+from ..errors import HostError
+from ..report.text import one_line
+from .config import find_cluster
+from .manifest import CONTAINER, MANAGED
+from .pools import PRODUCT
+from .standing import Object, is_quota
+
+# Each is a verb, an API group, a resource and its part. The shipped Role grants just these.
+RIGHTS = (
+    ("create", "batch", "jobs", ""),
+    ("list", "batch", "jobs", ""),
+    ("delete", "batch", "jobs", ""),
+    ("list", "", "pods", ""),
+    ("get", "", "pods", "log"),
+    ("list", "", "events", ""),
+)
+OUTAGE_SECONDS = 300  # as when a control plane is upgraded
+_TIMEOUT = (10, 60)  # to connect, and between two bytes
+_RBAC = "Check --namespace, and apply the roles that docs/kubernetes.md describes."
+
+
+class Api:
+    """Safe in any thread. A call that is given `cancel` waits out an outage, until that is set."""
+
+    def __init__(self, context: str | None, namespace: str | None, threads: int = 1) -> None:
+        self._client, usual = find_cluster(context, threads + 1)
+        self._core, self._batch = CoreV1Api(self._client), BatchV1Api(self._client)
+        self.namespace = namespace or usual
+        self.server = urlsplit(self._client.configuration.host).hostname or ""
+
+    def close(self) -> None:
+        self._client.close()
+
+    def check_rights(self) -> None:
+        """Every user may ask what they may do."""
+        review = AuthorizationV1Api(self._client).create_self_subject_access_review
+        lacking = []
+        for verb, group, resource, part in RIGHTS:
+            asked = {"verb": verb, "group": group, "resource": resource, "subresource": part}
+            body = {"spec": {"resourceAttributes": {**asked, "namespace": self.namespace}}}
+            if not self._json("say what this user may do", review, body=body)["status"]["allowed"]:
+                lacking.append(f"{verb} {resource}{f'/{part}' if part else ''}")
+        if lacking:
+            message = f"In the namespace {self.namespace}, this user may not {', '.join(lacking)}."
+            raise HostError(message, _RBAC)
+
+    def nodes(self, selector: Mapping[str, str]) -> list[Object] | None:
+        """Those with a GPU. None if this user may not see them."""
+        wanted = ",".join(filter(None, (PRODUCT, _selector(selector))))
+        found = self._json("list nodes", self._core.list_node, allow=[403], label_selector=wanted)
+        return found.get("items")
+
+    def jobs(self) -> list[Object]:
+        return self._list("Jobs", self._batch.list_namespaced_job, None, labels=MANAGED)
+
+    def job(self, name: str, cancel: Event) -> Object | None:
+        named = {"metadata.name": name}
+        return next(iter(self._list("Jobs", self._batch.list_namespaced_job, cancel, named)), None)
+
+    def pod(self, job: Object, cancel: Event | None = None) -> Object | None:
+        own = job["spec"]["selector"]["matchLabels"]
+        pods = self._list("pods", self._core.list_namespaced_pod, cancel, labels=own)
+        return min(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
+
+    def events(self, of: Object, cancel: Event) -> list[Object]:
+        about = {"involvedObject.uid": of["metadata"]["uid"]}
+        events = self._list("events", self._core.list_namespaced_event, cancel, about)
+        return sorted(events, key=lambda e: e.get("lastTimestamp") or e.get("eventTime") or "")
+
+    def log(self, pod: Object, cancel: Event | None, **options: int) -> str:
+        """Empty where the container or its pod is gone."""
+        call, name = self._core.read_namespaced_pod_log, pod["metadata"]["name"]
+        which = {"name": name, "namespace": self.namespace, "container": CONTAINER}
+        data = self._ask("read a pod's log", call, cancel, [400, 404], **which, **options)
+        return data.decode(errors="replace")
+
+    def create(self, job: Object, cancel: Event | None, **options: str) -> Object | None:
+        """None if one of that name is there already."""
+        call, what = self._batch.create_namespaced_job, "create a Job"
+        made = self._json(what, call, cancel, [409], namespace=self.namespace, body=job, **options)
+        return made or None
+
+    def try_out(self, job: Object) -> None:
+        """Passes it through the cluster's checks, and makes nothing."""
+        try:
+            self.create(job, None, dry_run="All")
+        except HostError as error:
+            if not is_quota(error.message):  # which an earlier run's own Jobs may have filled
+                raise
+
+    def delete(self, job: Object) -> Literal[True]:
+        """With its pod. A later Job of the same name is left alone."""
+        body = {"propagationPolicy": "Background", "preconditions": {"uid": job["metadata"]["uid"]}}
+        which = {"name": job["metadata"]["name"], "namespace": self.namespace, "body": body}
+        self._ask("delete a Job", self._batch.delete_namespaced_job, None, [404, 409], **which)
+        return True
+
+    def _list(
+        self,
+        what: str,
+        call: Callable[..., Any],
+        cancel: Event | None,
+        fields: Mapping[str, str] | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> list[Object]:
+        which = {"field_selector": _selector(fields), "label_selector": _selector(labels)}
+        found = self._json(f"list {what}", call, cancel, (), namespace=self.namespace, **which)
+        return list(found.get("items") or ())
+
+    def _json(
+        self,
+        what: str,
+        call: Callable[..., Any],
+        cancel: Event | None = None,
+        allow: Collection[int] = (),
+        **arguments: Any,
+    ) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self._ask(what, call, cancel, allow, **arguments) or "{}"))
+        except ValueError:
+            remedy = "Check the kubeconfig's server, and any proxy in between."
+            raise HostError(f"The cluster's answer is not JSON, asked to {what}.", remedy) from None
+
+    def _ask(
+        self,
+        what: str,
+        call: Callable[..., Any],
+        cancel: Event | None,
+        allow: Collection[int],
+        **arguments: Any,
+    ) -> bytes:
+        """Empty for a status in `allow`. Every request here can safely be repeated."""
+        deadline = time.monotonic() + OUTAGE_SECONDS
+        while True:
+            try:
+                response = call(**arguments, _preload_content=False, _request_timeout=_TIMEOUT)
+                return bytes(response.data)
+            except ApiException as error:
+                if error.status in allow:
+                    return b""
+                problem, passing = _refusal(what, error), not 400 <= (error.status or 0) < 429
+            except (urllib3.exceptions.HTTPError, OSError) as error:
+                message = f"The cluster does not answer: {one_line(str(error))[:300]}"
+                problem, passing = HostError(message, "Check `kubectl cluster-info`."), True
+            if not (passing and cancel) or time.monotonic() > deadline or cancel.wait(3):
+                raise problem
+
+
+def _refusal(what: str, error: ApiException) -> HostError:
+    try:
+        said = json.loads(error.body or "")["message"]
+    except (ValueError, KeyError, TypeError):
+        said = error.reason
+    remedy = {401: "Log in to the cluster again, or make a new token.", 403: _RBAC}
+    said, usual = one_line(str(said))[:600].rstrip("."), "Mend that, and run again."
+    if is_quota(said):
+        remedy[403] = "Lower --parallelism, or have the namespace's quota raised."
+    return HostError(f"The cluster would not {what}: {said}.", remedy.get(error.status or 0, usual))
+
+
+def _selector(pairs: Mapping[str, str] | None) -> str | None:
+    return ",".join(f"{key}={value}" for key, value in pairs.items()) if pairs else None

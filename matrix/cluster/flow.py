@@ -1,0 +1,134 @@
+"""A whole run on a cluster, as a list of steps."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+
+from ..catalog.store import Catalog
+from ..engines.docker_engine import DockerEngine
+from ..errors import HostError, InputError
+from ..files import check_writable
+from ..plan.model import Plan
+from ..publish.push import Pusher
+from ..records.model import Record
+from ..report.text import plural
+from ..run.bench import Order, Trial
+from ..run.flow import Outcome, Run
+from ..run.options import RunOptions
+from ..run.progress import Progress
+from ..run.selection import runnable
+from ..run.suite import suite_job
+from ..run.workshop import open_workshop
+from ..values import Target
+from .api import Api
+from .candidates import Candidates, open_registry
+from .jobs import Jobs
+from .manifest import GPUS, check_scripts, job_manifest
+from .options import ClusterOptions
+from .pools import Pool, find_pools
+
+
+@dataclass(frozen=True)
+class ClusterBench:
+    jobs: Jobs
+    pool: Pool
+    lanes: int
+    say: Callable[[str], None]
+    host: None = None  # each trial has its node's
+    fault: None = None
+    _others: set[Target] = field(default_factory=set)
+
+    @property
+    def target(self) -> Target:
+        return self.pool.target
+
+    @property
+    def measured(self) -> list[Target]:
+        """The targets that pods reported, where the labels had told another story."""
+        return sorted(self._others, key=lambda target: target.id)
+
+    def probe(self, order: Order) -> Trial:
+        trial = self.jobs.probe(order, self.pool)
+        if (found := trial.target) and found.id != self.target.id and found not in self._others:
+            self._others.add(found)
+            if self.target.driver and not self.pool.is_of(found):
+                self.say(
+                    f"warning: a node that is labelled {_title(self.target)} has {_title(found)}. "
+                    "Its records say so, and no cell is skipped there until the labels do."
+                )
+        return trial
+
+
+def run_on_cluster(
+    plan: Plan,
+    catalog: Catalog,
+    earlier: Sequence[Record],
+    options: RunOptions,
+    wanted: ClusterOptions,
+    progress: Progress,
+) -> Outcome:
+    _check_plan(plan, progress)
+    cells = runnable(plan, catalog, options.run_all, progress.say)
+    check_writable(options.results)
+    options = replace(options, gpu=False, keep="all")  # this machine only builds
+    options = replace(options, engine=replace(options.engine, engine="docker"))
+    with ExitStack() as stack:
+        api = Api(wanted.context, wanted.namespace, wanted.parallelism)
+        stack.enter_context(closing(api))
+        pools = [pool.as_measured_in(earlier) for pool in _check_cluster(api, wanted, progress)]
+        registry = stack.enter_context(open_registry(wanted.repository))
+        shop = stack.enter_context(open_workshop(cells, plan.base, catalog, options, progress))
+        assert isinstance(shop.engine, DockerEngine)
+        pusher = Pusher(shop.engine, shop.network.redact, progress.show)
+        candidates = Candidates(wanted.repository, registry, pusher)
+        jobs = Jobs(api, candidates, shop, pools, plan.scripts, wanted)
+        if jobs.unfinished:
+            progress.say(f"Picking up {plural(len(jobs.unfinished), 'Job')} of an earlier run.")
+        stack.callback(_say_left, jobs, progress)
+        benches = [ClusterBench(jobs, pool, wanted.parallelism, progress.say) for pool in pools]
+        run = Run(shop, plan, cells, () if options.force else earlier, options, jobs)
+        outcome = run.on(benches)
+    targets = [each for bench in benches for each in bench.measured or [bench.target]]
+    return replace(outcome, targets=targets)
+
+
+def _check_plan(plan: Plan, progress: Progress) -> None:
+    remedy = "`tfmatrix probe IMAGE` probes one on a GPU host."
+    if plan.images and not plan.cells:
+        raise InputError("The matrix has only `images`, which no cluster run probes.", remedy)
+    if plan.images:
+        progress.say(f"note: the matrix file's `images` are left out on a cluster. {remedy}")
+    check_scripts(plan.scripts)
+
+
+def _check_cluster(api: Api, wanted: ClusterOptions, progress: Progress) -> list[Pool]:
+    """All that can be known to go wrong before an image is built."""
+    api.check_rights()
+    nodes = api.nodes(wanted.node_selector)
+    if nodes is None and not wanted.products:
+        raise HostError(
+            "This user may not list the cluster's nodes, so their GPUs are unknown.",
+            "Name them, as in --gpu-product NVIDIA-L4@550.54.15, or apply the ClusterRole that "
+            "docs/kubernetes.md describes.",
+        )
+    pools = find_pools(nodes, wanted, progress.say)
+    image, job = f"{wanted.repository}@sha256:{'0' * 64}", suite_job({}, GPUS, {}, 1)
+    api.try_out(job_manifest("tfmatrix-dry-run", image, job, pools[0], wanted, {}))
+    for pool in pools:
+        progress.say(f"Running on {_title(pool.target)}, in the namespace {api.namespace}.")
+        if pool.target.driver is None:
+            progress.say("note: so no cell is skipped. Name it: --gpu-product NAME@DRIVER.")
+    return pools
+
+
+def _title(target: Target) -> str:
+    driver = f"driver {target.driver}" if target.driver else "an unknown driver"
+    return f"{target.gpu_count} × {target.gpu} with {driver}"
+
+
+def _say_left(jobs: Jobs, progress: Progress) -> None:
+    if jobs.unfinished:
+        progress.say(
+            f"Left in the cluster: {plural(len(jobs.unfinished), 'Job')}. The same command picks "
+            "them up, and `tfmatrix clean --engine kubernetes` removes them."
+        )

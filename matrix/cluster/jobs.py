@@ -1,0 +1,149 @@
+"""A run's Jobs: those that it finds in the cluster, and those that it makes."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from threading import BoundedSemaphore
+
+from ..engines.jobs import EngineGone, Place
+from ..errors import HostError
+from ..images.environment import image_prefixes
+from ..plan.additions import Script
+from ..records.hosts import host_token
+from ..run.bench import Order, Trial
+from ..run.runner import Attempt
+from ..run.workshop import Workshop
+from ..values import Target
+from .api import Api
+from .candidates import Candidates
+from .manifest import CELL, EARLIER, GPUS, IMAGE_ID, SETTINGS, job_manifest, job_name, settings_of
+from .options import ClusterOptions
+from .pools import Pool
+from .standing import Object, scrubbed, standing_of
+from .verdict import trial_of
+from .watch import Watcher
+
+
+class Jobs:
+    """It is the run's `Courier`."""
+
+    def __init__(
+        self,
+        api: Api,
+        candidates: Candidates,
+        shop: Workshop,
+        pools: Iterable[Pool],
+        scripts: tuple[Script, ...],
+        options: ClusterOptions,
+    ) -> None:
+        self._api, self._candidates, self._shop, self._options = api, candidates, shop, options
+        self._watcher = Watcher(api, options.pending_seconds)
+        self._slots = BoundedSemaphore(options.parallelism)
+        self._names: dict[tuple[str, Target], str] = {}
+        self._found: dict[str, Object] = {}  # by name
+        self.unfinished: set[str] = set()  # the names of those that are in the cluster now
+        there = {job["metadata"]["name"]: job for job in api.jobs()}
+        for pool in pools:
+            for id, recipe in shop.recipes.items():
+                name = job_name(id, recipe.subject.fingerprint, scripts, pool)
+                self._names[id, pool.target] = name
+                if name in there:
+                    self._take_over(there[name], pool)
+
+    def has_begun(self, id: str, target: Target) -> bool:
+        return self._names[id, target] in self._found
+
+    def carry(self, attempt: Attempt, target: Target) -> Attempt:
+        """Once its image is in the registry, an attempt holds none of this machine's disk."""
+
+        def prepare() -> Place:
+            if job := self._found.get(self._names[attempt.id, target]):
+                prefixes = image_prefixes(self._shop.recipes[attempt.id].components)
+                return Place(_note(job, IMAGE_ID), prefixes=prefixes)
+            try:
+                place = attempt.prepare()
+                with self._discreet():
+                    self._candidates.send(attempt.id, place.image)
+                return place
+            finally:
+                attempt.release()
+
+        subject = attempt.subject.model_copy(update={"engine": "kubernetes"})
+        return Attempt(attempt.cell, subject, prepare, attempt.expect, attempt.notes)
+
+    def probe(self, order: Order, pool: Pool) -> Trial:
+        """The Job stays in the cluster until `Trial.recorded` is called."""
+        while not self._slots.acquire(timeout=0.5):
+            order.show("waiting for another Job to end")
+            if order.cancel.is_set():
+                raise HostError("The run has ended.")
+        with contextlib.ExitStack() as stack, self._discreet():
+            stack.callback(self._slots.release)
+            job = self._found.get(self._names[order.id, pool.target]) or self._create(order, pool)
+            ending = self._watcher.follow(job, pool, order.cancel, order.show)
+            node = ending.pod["spec"].get("nodeName", "") if ending.pod else ""
+            # After a kill between a record and the Job's removal, that record is of this very Job.
+            earlier = order.earlier if _run_before(order) == _note(job, EARLIER) else None
+            trial = trial_of(ending, job, pool, earlier, self._private(node))
+            host = host_token(node) if node else None
+            return replace(trial, host=host, recorded=self._removal(job, stack.pop_all()))
+
+    def _take_over(self, job: Object, pool: Pool) -> None:
+        """One that never started is replaced if the user has since changed the options."""
+        if _note(job, SETTINGS) != settings_of(pool, self._options):
+            stage = standing_of(job, self._api.pod(job)).stage
+            if stage not in ("running", "ended"):
+                self._api.delete(job)
+                return
+        self._found[job["metadata"]["name"]] = job
+        self.unfinished.add(job["metadata"]["name"])
+
+    def _create(self, order: Order, pool: Pool) -> Object:
+        name, image = self._names[order.id, pool.target], order.place.image
+        notes = {CELL: order.id, IMAGE_ID: image, EARLIER: _run_before(order)}
+        reference = self._candidates.references[image]
+        wanted = job_manifest(name, reference, order.job(GPUS), pool, self._options, notes)
+        # It is there already if the answer to a first request was lost, or another run made it.
+        job = self._api.create(wanted, order.cancel) or self._api.job(name, order.cancel)
+        if job is None or _note(job, IMAGE_ID) != image:
+            message = "Another run has made a Job for this cell, with an image of its own."
+            raise HostError(message, "Run again once it has ended.")
+        self.unfinished.add(name)
+        return job
+
+    def _removal(self, job: Object, slot: contextlib.ExitStack) -> Callable[[], None]:
+        def remove() -> None:
+            name = job["metadata"]["name"]
+            with slot:
+                try:
+                    self._api.delete(job)
+                    self.unfinished.discard(name)
+                except HostError as error:
+                    self._shop.progress.say(f"warning: {name} was not removed. {error.message}")
+
+        return remove
+
+    def _private(self, *more: str) -> list[str]:
+        options, host = self._options, self._options.repository.host
+        registry = (str(options.repository), host, host.partition(":")[0])
+        return [*more, *registry, self._api.server, self._api.namespace, *options.pull_secrets]
+
+    @contextlib.contextmanager
+    def _discreet(self) -> Iterator[None]:
+        """For errors that end in a record."""
+        try:
+            yield
+        except EngineGone:
+            raise
+        except HostError as error:
+            private = self._private()
+            remedy = scrubbed(error.remedy, [str(self._options.repository.host), self._api.server])
+            raise HostError(scrubbed(error.message, private), remedy) from None
+
+
+def _note(job: Object, key: str) -> str:
+    return str((job["metadata"].get("annotations") or {}).get(key, ""))
+
+
+def _run_before(order: Order) -> str:
+    return order.earlier.run if order.earlier else ""

@@ -1,0 +1,116 @@
+"""Follows one Job to its end. It polls, so there is no stream that could break."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from threading import Event
+
+from pydantic import ValidationError
+
+from ..errors import HostError
+from ..values import Frozen
+from .api import Api
+from .pools import Pool
+from .standing import Object, Standing, scrubbed, standing_of
+
+STUCK_SECONDS = 90  # in which the kubelet tries a pull four times
+SLOWEST_POLL_SECONDS = 10
+_READS = 4  # of a log that has no answer
+
+
+class Answer(Frozen):
+    """The last line of a pod's log."""
+
+    lines: tuple[str, ...]  # the suite's standard output
+    log: str  # the end of its standard error
+    exit_code: int
+    afterwards: str  # a `target` event, from when it had ended
+
+
+def answer_in(log: str) -> Answer | None:
+    with contextlib.suppress(ValidationError):
+        return Answer.model_validate_json(log.rstrip().rpartition("\n")[2])
+    return None
+
+
+@dataclass(frozen=True)
+class Ending:
+    standing: Standing
+    pod: Object | None = None  # as it was last seen
+    log: str = ""
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """For all of a run's Jobs, from any thread."""
+
+    api: Api
+    pending_seconds: float
+    _busy: dict[str, float] = field(default_factory=dict)  # when each pool last had a pod of ours
+
+    def follow(self, job: Object, pool: Pool, cancel: Event, show: Callable[[str], None]) -> Ending:
+        """Raises HostError once it is cancelled, or the cluster cannot be asked."""
+        pause, last, stuck_at = 1.0, None, None
+        before, since = "", time.monotonic()
+        while True:
+            standing, pod = self._look(job, last, cancel)
+            last, now = pod or last, time.monotonic()
+            if standing.stage != before:
+                before, since, pause, stuck_at = standing.stage, now, 1, None
+            stuck_at = (stuck_at or now) if standing.stuck else stuck_at
+            if pod and standing.stage in ("starting", "running"):
+                self._busy[pool.key] = now
+            if pod and standing.stage == "ended":
+                return Ending(standing, pod, self._log(pod, cancel, standing))
+            if (
+                standing.stage == "broken"
+                or (standing.stuck and now - (stuck_at or now) > STUCK_SECONDS)
+                or now - self._waiting_since(standing, pool, since) > self.pending_seconds
+            ):
+                return Ending(standing, last)
+            show(self._activity(standing, pod))
+            if cancel.wait(pause):
+                raise HostError("The run has ended.")
+            pause = min(1.2 * pause, SLOWEST_POLL_SECONDS)
+
+    def _look(
+        self, job: Object, last: Object | None, cancel: Event
+    ) -> tuple[Standing, Object | None]:
+        # The Job first: one that has ended then has no pod only if that is gone for good.
+        now = self.api.job(job["metadata"]["name"], cancel)
+        now = now if now and now["metadata"]["uid"] == job["metadata"]["uid"] else None
+        pod = self.api.pod(job, cancel)
+        standing = standing_of(now, pod)
+        if standing.stage in ("podless", "starting") or (standing.stage == "broken" and not pod):
+            standing = standing_of(now, pod, self.api.events(pod or last or job, cancel))
+        return standing, pod
+
+    def _waiting_since(self, standing: Standing, pool: Pool, since: float) -> float:
+        """Time behind the run's own Jobs, for a GPU or for the quota, does not count."""
+        match standing.stage:
+            case "podless":
+                return max([since, *self._busy.values()])
+            case "unscheduled":
+                return max(since, self._busy.get(pool.key, since))
+            case "starting":
+                return since
+        return time.monotonic()
+
+    def _activity(self, standing: Standing, pod: Object | None) -> str:
+        if pod is None or standing.stage != "running":
+            return f"waiting. {standing.what}. {scrubbed(standing.said, ())}"
+        with contextlib.suppress(HostError):
+            if (line := self.api.log(pod, None, tail_lines=1).strip()).startswith("probe "):
+                return line
+        return "running"
+
+    def _log(self, pod: Object, cancel: Event, standing: Standing) -> str:
+        """A log that breaks off on its way looks like one that has ended."""
+        log = self.api.log(pod, cancel)
+        for _ in range(1, _READS):
+            if standing.what or answer_in(log):
+                break
+            cancel.wait(2)
+            log = self.api.log(pod, cancel)
+        return log

@@ -35,7 +35,7 @@ def default_cuda(tensorflow: TensorFlow, catalog: Catalog) -> str:
 
 def default_cudnn(tensorflow: TensorFlow, cuda_major: int, catalog: Catalog) -> str:
     every = [version for version, _ in catalog.cudnn]
-    fitting = [version for version in every if cudnn_fits(tensorflow, version)]
+    fitting = [version for version in every if cudnn_fits(tensorflow.cudnn, version)]
     built = [version for version in fitting if (version, cuda_major) in catalog.cudnn]
     return nearest(tensorflow.cudnn, built or fitting or every)
 

@@ -10,8 +10,8 @@ from ..errors import HostError
 from ..images.environment import image_prefixes
 from ..plan.additions import Script
 from ..records.hosts import host_token
+from ..run.attempt import Attempt
 from ..run.bench import Order, Trial
-from ..run.runner import Attempt
 from ..run.workshop import Workshop
 from ..values import Target
 from .api import Api

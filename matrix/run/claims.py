@@ -1,5 +1,6 @@
 """Lets the runs of one host that share a cache and a results folder share the cells too."""
 
+import contextlib
 import hashlib
 import os
 from pathlib import Path
@@ -17,7 +18,9 @@ class Claims:
 
     def take(self, id: str, bench: Bench) -> bool:
         """False while another run is at that cell."""
-        return self._leases.claim(self._key(id, bench))
+        with contextlib.suppress(OSError):  # a cell that is probed twice does no harm
+            return self._leases.claim(self._key(id, bench))
+        return True
 
     def give_back(self, id: str, bench: Bench) -> None:
         self._leases.release(self._key(id, bench))

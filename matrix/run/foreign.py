@@ -19,12 +19,13 @@ from ..images.network import read_network
 from ..plan.additions import Script
 from ..records.model import Record, Subject
 from ..values import minor_of
+from .attempt import Attempt
 from .gpu_bench import GpuBench
 from .hardware import Hardware
 from .history import History
 from .options import RunOptions
 from .progress import Progress
-from .runner import Attempt, Runner
+from .runner import Runner
 from .suite import needs_of, suite_hash
 from .survey import Survey, survey
 

@@ -1,53 +1,26 @@
-"""Makes attempts at cells, as many at once as the benches take, and writes their records."""
+"""Makes attempts at cells, as many at once as the benches take, beside any other run."""
 
 import random
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta, timezone
-from threading import Event
-from typing import Any
+from functools import partial
 
-from ..engines.jobs import BuildFailed, EngineGone, Place
-from ..errors import HostError
-from ..interrupts import ending
+from ..engines.jobs import Place
 from ..plan.additions import Script
-from ..records.model import Record, Subject
-from ..records.store import write_record
-from ..values import Cell
-from .bench import Bench, Order, Trial
+from ..records.model import Record
+from .attempt import Attempt, Steps
+from .bench import Bench
 from .claims import Claims
 from .history import History
-from .judge import Judgement, host_fault, judge_build
 from .options import RunOptions
 from .progress import Progress
-from .recording import make_record
 from .space import Crowded
 from .suite import suite_hash
 
 CROWDED_SECONDS = 3600  # the longest wait for disk that another run is using
-STALLS = 3  # downloads in a row that ran out of time, after which the run gives up
-
-
-@dataclass(frozen=True)
-class Attempt:
-    cell: Cell | str  # a foreign image has only an id
-    subject: Subject
-    prepare: Callable[[], Place]  # raises BuildFailed or HostError
-    expect: Callable[[Place], Mapping[str, Any]]
-    notes: Sequence[str] = ()
-    fits: Callable[[], bool] = lambda: True  # on the disk, beside the attempts that are going on
-    release: Callable[[], None] = lambda: None  # follows every `prepare`, once the attempt is over
-    forgo: Callable[[], None] = lambda: None  # in place of `prepare`
-    # Raises HostError if the place was damaged. The only one that is called in another thread.
-    check: Callable[[], None] = lambda: None
-    donor: Record | None = None  # whose CPU probes stand for this cell's
-
-    @property
-    def id(self) -> str:
-        return self.cell if isinstance(self.cell, str) else self.cell.id
 
 
 @dataclass(frozen=True)
@@ -70,14 +43,12 @@ class Runner:
         scripts: tuple[Script, ...] = (),
     ) -> None:
         self._options, self._progress = options, progress
-        self._redact, self._scripts = redact, scripts
+        self._steps = Steps(options, progress, redact, scripts)
         self._threads: dict[int, ThreadPoolExecutor] = {}  # by the bench's id
         self._going: dict[Future[Record | None], _Going] = {}
         self._put_off: deque[_Going] = deque()  # those that another run was at
         self._claims = Claims(options.results, suite_hash(scripts))
-        self._stalls: set[BuildFailed] = set()
         self._patience = CROWDED_SECONDS * options.time_scale
-        self._cancel = Event()
         self.written: list[Record] = []
 
     def start(self, attempt: Attempt, bench: Bench, history: History, title: str) -> None:
@@ -116,7 +87,7 @@ class Runner:
 
     def close(self) -> None:
         """Ends the attempts that are going on. They leave no record."""
-        self._cancel.set()
+        self._steps.cancel.set()
         for threads in self._threads.values():
             threads.shutdown(cancel_futures=True)
         self._claims.close()
@@ -135,12 +106,13 @@ class Runner:
         while self._going and not attempt.fits():
             self._wait()
         self._progress.prefix, began = going.prefix, time.monotonic()
-        order = bench.fault or self._prepare(attempt, going.history)
+        patient = replace(attempt, prepare=partial(self._place, attempt))
+        order = bench.fault or self._steps.prepare(patient, going.history.last.get(attempt.id))
         self._progress.clear()
         if id(bench) not in self._threads:
             self._threads[id(bench)] = ThreadPoolExecutor(bench.lanes)
-        spent = time.monotonic() - began
-        self._going[self._threads[id(bench)].submit(self._attempt, going, order, spent)] = going
+        work = (attempt, bench, going.prefix, order, time.monotonic() - began)
+        self._going[self._threads[id(bench)].submit(self._steps.carry_out, *work)] = going
 
     def _done_by_another(self, going: _Going) -> bool:
         attempt, known = going.attempt, going.history.last.get(going.attempt.id)
@@ -187,91 +159,3 @@ class Runner:
             if record := future.result():
                 going.history.add(record)
                 self.written.append(record)
-
-    def _prepare(self, attempt: Attempt, history: History) -> Order | Judgement:
-        if len(self._stalls) >= STALLS:
-            message = f"{STALLS} downloads in a row did not end in time, so the run stops here."
-            raise HostError(message, "Check the network and the mirrors, and run again.")
-        try:
-            place = self._place(attempt)
-        except BuildFailed as failure:
-            if failure.timed_out:
-                self._stalls.add(failure)
-            packages = bool(attempt.subject.packages)
-            return judge_build(failure.exit_code, failure.log, packages, failure.timed_out)
-        except EngineGone:
-            raise
-        except (HostError, OSError) as error:
-            return _host_fault(error)
-        self._stalls.clear()
-        subject = attempt.subject
-        if subject.kind != "composed":
-            subject = subject.model_copy(update={"image_id": place.image})
-        return Order(
-            attempt.id,
-            subject,
-            place,
-            attempt.expect(place),
-            self._scripts,
-            self._options.time_scale,
-            history.last.get(attempt.id),
-            attempt.donor,
-            self._cancel,
-        )
-
-    def _attempt(self, going: _Going, order: Order | Judgement, spent: float) -> Record | None:
-        """`spent` is the time that it took to prepare."""
-        attempt, bench = going.attempt, going.bench
-        started = datetime.now(timezone.utc) - timedelta(seconds=spent)
-        if isinstance(order, Order):
-            with self._progress.line(going.prefix) as show:
-                trial, subject = _probe(attempt, bench, replace(order, show=show)), order.subject
-        else:
-            trial, subject = Trial(order), attempt.subject
-        if (self._cancel.is_set() or ending.is_set()) and trial.judgement.status == "error":
-            return None
-        record = make_record(
-            attempt.cell,
-            subject,
-            trial.target or bench.target,
-            trial.judgement,
-            started=started,
-            host=trial.host or bench.host,
-            probes=trial.transcript.results,
-            notes=attempt.notes,
-            scripts=self._scripts,
-            shared_from=trial.transcript.shared_from,
-            redact=self._redact,
-        )
-        try:
-            write_record(self._options.results, record)
-        except OSError as error:
-            raise HostError(
-                f"The record of {attempt.id} ({record.status}) cannot be written in "
-                f"{self._options.results}: {error.strerror}.",
-                "Make room there, and run again. The records before it are safe.",
-            ) from None
-        trial.recorded()
-        outcome = ", ".join(filter(None, (record.status, record.cause)))
-        self._progress.say(f"{going.prefix} {outcome} ({record.seconds:.0f} s)")
-        return record
-
-
-def _probe(attempt: Attempt, bench: Bench, order: Order) -> Trial:
-    trial = Trial(host_fault("unknown", ""))
-    try:
-        trial = bench.probe(order)
-        if trial.judgement.status not in ("pass", "loads"):
-            attempt.check()
-    except (HostError, OSError) as error:
-        return replace(trial, judgement=_host_fault(error))
-    if attempt.subject.kind == "foreign" and trial.judgement.cause == "python-deps":
-        remedy = "Mend the image's packages, as the message says."
-        return replace(trial, judgement=replace(trial.judgement, remedy=remedy))
-    return trial
-
-
-def _host_fault(error: HostError | OSError) -> Judgement:
-    if isinstance(error, HostError):
-        return host_fault("unknown", error.message, error.remedy)
-    return host_fault("unknown", f"{error.strerror or error}.", "Check the cache's disk.")

@@ -12,11 +12,12 @@ from ..plan.model import PlannedCell
 from ..plan.order import cheapest_order
 from ..records.model import Status, Subject
 from ..values import Keep, Target
+from .attempt import Attempt
 from .bench import Bench
 from .history import History
 from .images import Images
 from .recording import component_notes
-from .runner import Attempt, Runner
+from .runner import Runner
 from .suite import expectations
 from .workshop import Workshop
 
@@ -136,7 +137,9 @@ class Work:
                 self._say_no_room(wanted[0][0])
 
     def _start(self, runner: Runner, attempt: Attempt, own: Assignment, title: str) -> None:
-        where = f" on {own.target.gpu}" if len(self._assignments) > 1 else ""
+        gpus = [each.target.gpu for each in self._assignments]
+        where = f" on {own.target.gpu}" if len(gpus) > 1 else ""
+        where += f", driver {own.target.driver}" if gpus.count(own.target.gpu) > 1 else ""
         attempt = self._courier.carry(attempt, own.target) if self._courier else attempt
         runner.start(attempt, self._benches[own], own.history, title + where)
 

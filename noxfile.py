@@ -43,8 +43,23 @@ def tests(session: nox.Session) -> None:
 def kubernetes(session: nox.Session) -> None:
     """Run cells on a real one-node cluster, which it starts. `-- -k "not real"` is quicker."""
     install(session, "test")
-    session.run_install("bash", ".ci/tools", session.bin, external=True)
+    session.run_install("bash", ".ci/tools", session.bin, "--no-browser", external=True)
     session.run("pytest", "tests/kubernetes", *session.posargs, interrupt_timeout=CLEANUP_SECONDS)
+
+
+@nox.session(default=False)
+def faults(session: nox.Session) -> None:
+    """Break runs for real, in every way that docs/faults.md lists. `-- -k host` needs no Docker."""
+    install(session, "test")
+    session.run_install("bash", ".ci/tools", session.bin, external=True)
+    session.run("pytest", "tests/faults", *session.posargs, interrupt_timeout=CLEANUP_SECONDS)
+
+
+@nox.session(default=False)
+def kills(session: nox.Session) -> None:
+    """Kill a run 50 times in a row on each engine, and compare its table."""
+    install(session, "test")
+    session.run("pytest", "-s", "tests/kills", *session.posargs, interrupt_timeout=CLEANUP_SECONDS)
 
 
 @nox.session(default=False)

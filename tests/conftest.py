@@ -1,5 +1,7 @@
 import pytest
 
+pytest.register_assert_rewrite("support.faults")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):

@@ -2,28 +2,15 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from support.dockerd import Dockerd
+from support import fixtures
 from support.drivers import compile_standin
-from support.tiny import IMPORT_FAILS, TinyIndex, matrix_of, write_catalog
+from support.tiny import IMPORT_FAILS, matrix_of, write_catalog
 from tfmatrix.records.store import read_records
 
-
-@pytest.fixture(scope="session")
-def dockerd():
-    # A socket's path must be short, and /tmp may be in memory.
-    folder = Path(tempfile.mkdtemp(prefix="tfmatrix-", dir=os.environ.get("TMPDIR", "/var/tmp")))
-    engine = Dockerd(folder)
-    try:
-        engine.start()
-        yield engine
-        engine.stop()
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+dockerd, rig, tiny_index = fixtures.dockerd, fixtures.rig, fixtures.tiny_index
 
 
 @pytest.fixture(scope="session")
@@ -55,13 +42,6 @@ def tfmatrix(user_env):
         return done
 
     return call
-
-
-@pytest.fixture(scope="session")
-def tiny_index():
-    index = TinyIndex()
-    yield index
-    index.shutdown()
 
 
 @pytest.fixture(scope="session")

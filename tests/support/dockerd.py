@@ -63,6 +63,13 @@ class Dockerd:
             if line.split()[1].startswith(f"{self.folder}/"):
                 subprocess.run(["umount", "-l", line.split()[1]], check=True)
 
+    def kill(self):
+        """As a crash would: its containers go on running. `start` brings it back."""
+        self.process.kill()
+        self.process.wait()
+        # Its own containerd dies with it, and as a zombie would be taken for a live one.
+        (self.folder / "run/containerd/containerd.pid").unlink(missing_ok=True)
+
     def tags(self):
         return {tag for image in self.client.images.list() for tag in image.tags}
 

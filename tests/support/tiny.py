@@ -30,7 +30,10 @@ def wheel(name, version, files, requires=()):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path, content in files.items():
-            archive.writestr(zipfile.ZipInfo(path), content)
+            entry = zipfile.ZipInfo(path)
+            if path.startswith("bin/"):
+                entry.external_attr = 0o100755 << 16
+            archive.writestr(entry, content)
     return f"{stem}-py3-none-any.whl", buffer.getvalue()
 
 
@@ -40,8 +43,12 @@ class TinyIndex(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.wheels = {}
+        self.trouble = None  # called with a wheel's name and the handler; true if it has answered
         self.url = f"http://ci:{PASSWORD}@127.0.0.1:{self.server_port}/simple"
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, *_):
+        """A client that was killed is no news."""
 
     def add(self, name, version, files, requires=()):
         """Returns the wheel's line in a lock."""
@@ -61,7 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
             real = (read_network().index_url or PYPI_SIMPLE_ENDPOINT).rstrip("/")
             self._answer(302, b"", {"Location": f"{real}/{name}/"})
         elif name in wheels:
-            self._answer(200, wheels[name], {})
+            if not (self.server.trouble and self.server.trouble(name, self)):
+                self._answer(200, wheels[name], {})
         else:
             files = [file for file in wheels if file.startswith(f"{name.replace('-', '_')}-")]
             page = "".join(f'<a href="/files/{file}">{file}</a>' for file in files)

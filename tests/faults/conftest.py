@@ -1,0 +1,1 @@
+from support.fixtures import dockerd, rig, tiny_index  # noqa: F401

@@ -33,7 +33,7 @@ def print_text(
     own = [record for record in records if record.cell.id in ids]
     if outcome.targets:
         table = build_table(asked, own, catalog=catalog)
-        print_grid(table, Console(), outcome.targets[0].id)
+        print_grid(table, Console(), *(target.id for target in outcome.targets))
     for record in foreign.records:
         click.echo("\n".join(describe(record)))
     for image, status in outcome.kept:

@@ -27,17 +27,17 @@ _ROW_LABEL = len("  cuDNN 9.10.2.21  ")
 _TAKEN_FOR_A_RERUN = "It names no host, so the later run is taken for a repeat on the same one."
 
 
-def print_grid(table: Table, console: Console, target_id: str | None = None) -> None:
-    """Prints one target, or all of them."""
-    sheets = [sheet for sheet in table.sheets if target_id in (None, sheet.id)]
+def print_grid(table: Table, console: Console, *target_ids: str) -> None:
+    """Prints those targets, or all of them."""
+    sheets = [sheet for sheet in table.sheets if sheet.id in target_ids or not target_ids]
     sheets = sheets or list(build_table(table.plan, ()).sheets)
     for sheet in sheets:
         _print_sheet(sheet, console)
     _print_legend(sheets, console)
     console.print()
     console.print(Text(gpu_sentence(sheets), "bold"))
-    others = [sheet for sheet in table.sheets if sheet.target and sheet.id != target_id]
-    if target_id and others:
+    others = [sheet for sheet in table.sheets if sheet.target and sheet.id not in target_ids]
+    if target_ids and others:
         console.print(Text(f"That leaves out {plural(len(others), 'other target')} with records."))
 
 

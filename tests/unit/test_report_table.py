@@ -21,7 +21,7 @@ def states(sheet):
 
 def printed(records, plan=PLAN, target_id=None, colour=False):
     console = Console(file=io.StringIO(), width=80, force_terminal=colour, _environ={})
-    print_grid(build_table(plan, records), console, target_id)
+    print_grid(build_table(plan, records), console, *filter(None, [target_id]))
     return console.file.getvalue()
 
 

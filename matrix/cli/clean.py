@@ -35,7 +35,7 @@ def command(
 
     With --engine kubernetes, remove its Jobs from the namespace, whoever started them.
     """
-    cluster.check_options(engine, ())
+    cluster.check_options(engine, {})
     rows, freed, away = [], 0, engine == cluster.ENGINE
     with ExitStack() as stack:
         found = _jobs(context, namespace, stack) if away else _made(engine, dry_run, stack)

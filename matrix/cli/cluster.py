@@ -1,6 +1,6 @@
 """The options of `--engine kubernetes`. Its client is slow to import, so none is imported here."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import click
@@ -86,17 +86,16 @@ def of_a_run(command: Command) -> Command:
     return command
 
 
-def check_options(engine: str, only_here: Collection[str]) -> None:
-    """`only_here` names the command's parameters that mean nothing on a cluster."""
+def check_options(engine: str, fixed: Mapping[str, object]) -> None:
+    """`fixed` has the parameters that a cluster leaves no choice in, with the value it takes."""
     ctx, on_cluster = click.get_current_context(), engine == ENGINE
     for param in ctx.command.params:
-        if ctx.get_parameter_source(param.name or "") == ParameterSource.DEFAULT:
+        name = param.name or ""
+        if ctx.get_parameter_source(name) == ParameterSource.DEFAULT:
             continue
         if isinstance(param, ClusterOption) and not on_cluster:
             raise InputError(f"{param.opts[0]} is for a cluster.", f"Add --engine {ENGINE}.")
-        # Of a pair of flags, the first asks for what a cluster run does anyway.
-        harmless = param.secondary_opts and ctx.params[param.name or ""]
-        if on_cluster and param.name in only_here and not harmless:
+        if on_cluster and name in fixed and ctx.params[name] != fixed[name]:
             raise InputError(
                 f"{(param.secondary_opts or param.opts)[0]} does not go with --engine {ENGINE}.",
                 "Leave it out. docs/kubernetes.md lists the options for a cluster.",

@@ -29,7 +29,14 @@ from .report import write_report
 from .shard import nothing_in
 from .shard import shard as shard_option
 
-_NOT_ON_A_CLUSTER = ("gpu", "gpus", "gpu_wait", "keep", "share", "fetch_only", "shell")
+_ON_A_CLUSTER = {
+    "gpu": True,
+    "gpus": None,
+    "gpu_wait": None,
+    "keep": "all",
+    "fetch_only": False,
+    "shell": False,
+}
 
 
 @click.command("run", cls=cluster.WithCluster)
@@ -83,7 +90,7 @@ def command(
 ) -> int:
     """Probe each cell, build the images to keep, and write the table."""
     interrupt_on_signals()
-    cluster.check_options(engine, _NOT_ON_A_CLUSTER)
+    cluster.check_options(engine, _ON_A_CLUSTER)
     away = cluster.cluster_options(of_cluster) if engine == cluster.ENGINE else None
     loaded = load_matrix(matrix)
     catalog = load_catalog().with_packages(loaded.packages)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..report.text import one_line
 from ..run.judge import Judgement, host_fault
 from ..values import Cause
 from .manifest import CONTAINER
@@ -15,7 +16,8 @@ _AGAIN = "Run again."
 _PULL_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _URL = re.compile(r"\b[a-z][a-z0-9+]*://[^\s\"']+")
 _ADDRESS = re.compile(r"\b\d{1,3}(\.\d{1,3}){3}(:\d+)?|\[[0-9a-f]*:[0-9a-f:]+\](:\d+)?")
-_NAMED = re.compile(r"\b(lookup|(?:is )?valid for|on node|[Uu]ser) (\"[^\"]*\"|[\w*.-]+(, \S+)*)")
+_DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]+")
+_NAMED = re.compile(r"\b(lookup|valid for|on node|User) (\"[^\"]*\"|[\w*.-]+(, [\w*.-]+)*)")
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,15 @@ class Standing:
     stuck: bool = False  # waiting is unlikely to help
 
     def fault(self, private: Iterable[str]) -> Judgement:
-        said = f": {scrubbed(self.said, private).rstrip('. ')[:1000]}" if self.said else ""
-        return host_fault(self.cause, f"{self.what}{said}.", self.remedy)
+        said = _DIGEST.sub(r"\1", one_line(scrubbed(self.said, private))).rstrip(".")[:1000]
+        return host_fault(self.cause, f"{self.what}{': ' * bool(said)}{said}.", self.remedy)
 
 
 def scrubbed(text: str, private: Iterable[str]) -> str:
     """Without those names, and without addresses: a redirected pull's may be signed."""
-    text = _NAMED.sub(r"\1 ***", _URL.sub("***", " ".join(text.split())))
+    text = _NAMED.sub(r"\1 ***", _URL.sub("***", text))
     for name in sorted(filter(None, private), key=len, reverse=True):
-        text = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", "***", text)
+        text = re.sub(rf"(?<![a-z0-9-]){re.escape(name)}(?![a-z0-9-])", "***", text)
     return _ADDRESS.sub("***", text)
 
 
@@ -106,16 +108,17 @@ def _pending(pod: Object, waiting: Object, events: Sequence[Object]) -> Standing
     if not pod["spec"].get("nodeName"):
         said = _condition(pod, "PodScheduled", "False").get("message", "")
         remedy = "Check --toleration and --node-selector, or wait longer with --pending-timeout."
-        return Standing("unscheduled", "The pod is unschedulable", said, remedy)
-    warnings = [event.get("message", "") for event in events if event.get("type") == "Warning"]
+        what = "The pod is unschedulable" if said else "The pod has no node"
+        return Standing("unscheduled", what, said, remedy)
+    told = [event.get("message", "") for event in events]
     if waiting.get("reason") in _PULL_FAULTS:
         # While the kubelet backs off, only the events say why.
-        told = [text for text in warnings if text.startswith("Failed to pull")]
-        said = told[-1] if told else waiting.get("message", "")
+        why = [text for text in told if text.startswith("Failed to pull")]
+        said = why[-1] if why else waiting.get("message", "")
         remedy = "Check --pull-secret, and that the nodes reach and trust the registry."
         return Standing("starting", "The image cannot be pulled", said, remedy, stuck=True)
     stuck = waiting.get("reason", "").endswith("Error")
-    said = waiting.get("message") or (events[-1].get("message", "") if events else "")
+    said = waiting.get("message") or "".join(told[-1:])
     remedy = "Check the node and --runtime-class. For a slow pull, raise --pending-timeout."
     return Standing("starting", "The pod has not started", said, remedy, stuck=stuck)
 

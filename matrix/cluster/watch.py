@@ -48,6 +48,7 @@ class Watcher:
     api: Api
     pending_seconds: float
     _busy: dict[str, float] = field(default_factory=dict)  # when each pool last had a pod of ours
+    _closed: set[str] = field(default_factory=set)  # pools that a pod has since waited for in vain
 
     def follow(self, job: Object, pool: Pool, cancel: Event, show: Callable[[str], None]) -> Ending:
         """Raises HostError once it is cancelled, or the cluster cannot be asked."""
@@ -61,13 +62,11 @@ class Watcher:
             stuck_at = (stuck_at or now) if standing.stuck else stuck_at
             if pod and standing.stage in ("starting", "running"):
                 self._busy[pool.key] = now
+                self._closed.discard(pool.key)
             if pod and standing.stage == "ended":
                 return Ending(standing, pod, self._log(pod, cancel, standing))
-            if (
-                standing.stage == "broken"
-                or (standing.stuck and now - (stuck_at or now) > STUCK_SECONDS)
-                or now - self._waiting_since(standing, pool, since) > self.pending_seconds
-            ):
+            stuck = standing.stuck and now - (stuck_at or now) > STUCK_SECONDS
+            if standing.stage == "broken" or stuck or self._gives_up(standing, pool, since):
                 return Ending(standing, last)
             show(self._activity(standing, pod))
             if cancel.wait(pause):
@@ -86,16 +85,20 @@ class Watcher:
             standing = standing_of(now, pod, self.api.events(pod or last or job, cancel))
         return standing, pod
 
-    def _waiting_since(self, standing: Standing, pool: Pool, since: float) -> float:
-        """Time behind the run's own Jobs, for a GPU or for the quota, does not count."""
-        match standing.stage:
-            case "podless":
-                return max([since, *self._busy.values()])
-            case "unscheduled":
-                return max(since, self._busy.get(pool.key, since))
-            case "starting":
-                return since
-        return time.monotonic()
+    def _gives_up(self, standing: Standing, pool: Pool, since: float) -> bool:
+        if standing.stage == "running":
+            return False
+        if standing.stage == "starting":
+            return time.monotonic() - since > self.pending_seconds
+        # Time behind the run's own Jobs, for the quota or for a GPU, does not count.
+        busy = self._busy
+        ahead = busy.values() if standing.stage == "podless" else [busy.get(pool.key, since)]
+        # A pool that takes no pod must not cost each of its cells the whole wait.
+        short = pool.key in self._closed
+        limit = min(self.pending_seconds, STUCK_SECONDS) if short else self.pending_seconds
+        if over := time.monotonic() - max([since, *ahead]) > limit:
+            self._closed.add(pool.key)
+        return over
 
     def _activity(self, standing: Standing, pod: Object | None) -> str:
         if pod is None or standing.stage != "running":

@@ -47,8 +47,8 @@ def test_an_unschedulable_pod_and_the_toleration_that_mends_it(run, team, spoile
 
 def test_an_image_that_cannot_be_pulled(run, spoiled):
     # Of a release that no pod has pulled with the secret: the node would still have it.
-    command = run("--runtime-class=nvidia", "--pending-timeout=30", bare=True, versions=["2.97.0"])
-    assert "--pull-secret" in spoiled(command, "cannot be pulled", "authorization failed").remedy
+    command = run("--runtime-class=nvidia", bare=True, versions=["2.97.0"])
+    assert "--pull-secret" in spoiled(command, "cannot be pulled", "401 Unauthorized").remedy
 
 
 def test_a_quota_that_allows_no_gpu(run, team, spoiled):
@@ -86,12 +86,28 @@ def test_a_pod_that_the_kubelet_evicts(run, team, spoiled):
     spoiled(run("--pod-limit", "ephemeral-storage=20Mi"), "evicted", "ephemeral local storage")
 
 
-def test_a_node_that_is_drained(running, team, spoiled):
-    command, pod = running
+def drain(team, pod):
     name = pod["metadata"]["name"]
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
     team.ask("POST", f"pods/{name}/eviction", eviction)
+
+
+def test_a_node_that_is_drained(running, team, spoiled):
+    command, pod = running
+    drain(team, pod)
     assert spoiled(command, "evicted").host
+
+
+@pytest.mark.parametrize("how", ["evicted", "deleted", "deleted after it had ended"])
+def test_a_pod_that_went_while_no_command_was_watching(running, run, team, spoiled, how):
+    command, pod = running
+    command.process.kill()
+    if "ended" in how:
+        team.release()
+        until("the Job to end", lambda: team.jobs()[0]["status"].get("completionTime"))
+    drain(team, pod) if how == "evicted" else team.ask("DELETE", "pods")
+    until("the pod to go", lambda: not team.pods())
+    spoiled(run(), f"The pod was {how}")
 
 
 def test_a_pod_that_is_preempted(running, team, cluster, spoiled):
@@ -116,9 +132,13 @@ def test_a_pod_that_is_killed_for_memory_twice(run, team, spoiled):
         assert spoiled(run("--pod-limit=memory=300Mi"), "memory").cause == "out-of-memory"
 
 
-def test_a_push_that_is_refused(run, registry, spoiled):
+def test_a_registry_that_stops_taking_images(run, team, registry, spoiled):
+    team.hold()
+    command = run("--parallelism=1", versions=[RELEASES[0], "2.97.0"])
+    command.until("a pod", lambda: team.pods("Running"))
     registry.start(password=True, readonly=True)
     try:
-        spoiled(run(versions=RELEASES[:1]), "was not pushed")
+        team.release()
+        spoiled(command, "was not pushed")
     finally:
         registry.start(password=True)

@@ -8,7 +8,10 @@ import pytest
 from support.kubernetes_cluster import until
 from support.kubernetes_node import NAME
 from support.kubernetes_site import CARD, PRODUCT, RELEASES, VERSION, labels_of
+from support.records import make_record
+from support.registry import PASSWORD, USER
 from tfmatrix.records.hosts import host_token
+from tfmatrix.records.store import write_record
 
 TINY = ("fail", "load", "python-deps")
 
@@ -45,6 +48,22 @@ def test_a_cell_runs_by_digest_and_is_then_skipped(run, team, registry, dockerd)
     assert "Unchanged, so skipped: 1" in second.said
     assert CARD.name in second.said
     assert (second.records, team.jobs_made()) == ([record], made)
+
+
+def test_publish_takes_the_image_that_ran(run, tfmatrix, registry, dockerd, tmp_path):
+    """Also once it is pulled back. Nothing can pass here, so the pass is made up."""
+    (record,) = run().ends().records
+    cell, image_id = record.cell.id, record.subject.image_id
+    candidate = f"candidate-{cell}-{image_id[7:19]}"
+    dockerd.client.images.remove(image_id, force=True)
+    login = {"username": USER, "password": PASSWORD}
+    dockerd.client.images.pull(registry.repository, candidate, auth_config=login)
+    made_up = make_record("pass", cell=record.cell, subject=record.subject)
+    write_record(tmp_path / "made-up", made_up)
+    elsewhere = f"{registry.host}/published"
+    said = tfmatrix("publish", "--results=made-up", "--registry", elsewhere).ends().said
+    assert f"{record.subject.fingerprint} ({registry.digests()[candidate]})" in said
+    dockerd.client.images.remove(image_id, force=True)
 
 
 def test_the_pod_is_unprivileged_and_noise_costs_no_event(run, team):
@@ -139,8 +158,8 @@ def test_each_product_and_driver_is_a_target(run, team):
         "550.54.15": "error",
     }
     assert "Cells that the Tesla-K80 or its driver rules out: 1" in command.said
-    assert f"{VERSION}: 1 fail" in command.said
-    assert "550.54.15: 1 error" in command.said
+    grid = " ".join(command.said.split())
+    assert (f"{VERSION}: 1 fail" in grid, "550.54.15: 1 error" in grid) == (True, True)
     again = run("--gpu-product", f"{CARD.name}@580").ends()
     assert "Unchanged, so skipped: 1" in again.said
 

@@ -51,6 +51,11 @@ def test_a_wrong_place_or_login(refused, team, cluster, registry, tmp_path):
     assert "Did you mean 'tests'" in refused("--context=test", code=2)
     assert "No node that matches --node-selector" in refused("--node-selector=zone=moon")
     assert f"docker login {registry.host}" in refused(DOCKER_CONFIG=str(tmp_path))
+    registry.start(password=True, readonly=True)
+    try:
+        assert "would not take an upload" in refused()
+    finally:
+        registry.start(password=True)
     stale = cluster.kubeconfig(tmp_path / "stale", "expired", NAMESPACE)
     assert "Log in to the cluster again" in refused(KUBECONFIG=str(stale))
     closed = cluster.kubeconfig(tmp_path / "closed", team.token, NAMESPACE, free_port())

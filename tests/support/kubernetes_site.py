@@ -106,7 +106,7 @@ class Site:
         until("the kubelet to offer its GPUs", offered)
 
     def add_dead_node(self, name, labels):
-        """It has no kubelet, so the cluster gives it no pod."""
+        """It has no kubelet, so no pod starts on it."""
         amount = {"nvidia.com/gpu": "1", "cpu": "8", "memory": "64Gi", "pods": "10"}
         described = {"name": name, "labels": {"kubernetes.io/arch": "amd64", **labels}}
         status = {"capacity": amount, "allocatable": amount}

@@ -2,7 +2,10 @@
 
 import pytest
 
+from support.faults import BASE
 from support.fixtures import on_docker
+from tfmatrix.images import labels
+from tfmatrix.owners import own_name
 
 pytestmark = on_docker
 either_way = pytest.mark.parametrize("how", ["stop", "kill"])
@@ -65,3 +68,14 @@ def test_an_engine_that_stays_away_ends_the_run_with_a_table(rig):
     assert rig.containers()
     rig.open_gate()
     rig.recovers()
+
+
+def test_what_a_dead_runs_last_requests_make_after_the_sweep_goes_too(rig):
+    run = rig.matrix(scripts=[rig.gated()]).start()
+    run.until(rig.at_gate)
+    dead, client = {labels.OWNER: f"{own_name()[:-8]}{'0' * 8}"}, rig.dockerd.client
+    client.containers.create(BASE, "true", labels=dead, network_mode="none")
+    client.volumes.create("tfmatrix-late", labels={**dead, labels.COMPONENT: "late"})
+    rig.open_gate()
+    run.ends(0)
+    assert rig.leftovers() == []

@@ -182,3 +182,16 @@ def test_lines_survive_any_cut_and_a_flood_is_dropped():
     for chunk in chunks:
         output.stdout(chunk)
     assert lines == ["one", "twö", "three"]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "The process was ended by SIGTERM.",
+        "cuDNN's process was ended by SIGKILL while loading libcudnn.so.9.",
+        "No usable ptxas: ptxas does not run: Command 'ptxas' died with <Signals.SIGKILL: 9>.",
+        "TensorFlow cannot be imported: MemoryError: ",
+    ],
+)
+def test_a_process_that_the_host_ended_blames_no_cell(message):
+    assert verdict(bad("libraries", message=message)).status == "error"

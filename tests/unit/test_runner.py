@@ -12,7 +12,7 @@ from rich.console import Console
 
 from support.catalogs import small_catalog
 from tfmatrix.engines.docker_images import Image
-from tfmatrix.engines.jobs import BuildFailed, Finished, Place
+from tfmatrix.engines.jobs import BuildFailed, EngineGone, Finished, Place
 from tfmatrix.engines.leases import Leases
 from tfmatrix.errors import HostError
 from tfmatrix.plan.disk import OVERHEAD_BYTES, estimate, installed_bytes
@@ -20,7 +20,7 @@ from tfmatrix.plan.matrixfile import load_matrix
 from tfmatrix.plan.planner import make_plan
 from tfmatrix.records.model import Base
 from tfmatrix.records.store import read_records
-from tfmatrix.run import flow, workshop
+from tfmatrix.run import flow, runner, workshop
 from tfmatrix.run.errands import fetch_plan
 from tfmatrix.run.progress import Progress
 
@@ -144,7 +144,8 @@ def run(tmp_path, monkeypatch):
         progress = Progress(Console(file=io.StringIO()))
         if work is fetch_plan:
             return work(PLAN, CATALOG, given, progress)
-        call.written = work(PLAN, CATALOG, read_records(tmp_path).records, given, progress).written
+        outcome = work(PLAN, CATALOG, read_records(tmp_path).records, given, progress)
+        call.written, call.stopped = outcome.written, outcome.stopped
         return tuple(
             {r.cell.id: r.status for r in call.written if r.subject.kind == kind}
             for kind in ("composed", "image")
@@ -335,3 +336,41 @@ def test_a_tensorflow_that_lost_its_image_gets_it_back_if_there_is_room(run):
     engine.held.clear()
     assert run(engine, max_disk=8 * GB) == ({}, {})
     assert run(engine) == ({}, loads(UPSTREAM))
+
+
+def test_an_index_that_always_stalls_stops_the_run(run):
+    engine = Books()
+
+    def stall(recipe, on_stage):
+        raise BuildFailed("", None, timed_out=True)
+
+    engine.build = stall
+    assert list(run(engine, keep="all")[1].values()) == ["error"] * 3
+    assert "3 downloads in a row" in run.stopped.message
+
+
+def test_an_engine_that_is_gone_spoils_no_further_cell(run):
+    engine = Books()
+    installed = engine.installed
+
+    def until_the_first_probe():
+        if engine.suites:
+            raise EngineGone("It is gone.")
+        return installed()
+
+    engine.installed = until_the_first_probe
+    assert list(run(engine)[0].values()) == ["loads"]
+    assert isinstance(run.stopped, EngineGone)
+
+
+def test_disk_that_another_run_never_frees_is_an_error_and_costs_no_image(run, monkeypatch):
+    monkeypatch.setattr(runner, "CROWDED_SECONDS", 0.1)
+    engine, other = Books(), Leases("docker")
+    run(engine)
+    engine.volumes = {"theirs": 50 * GB}
+    other.hold("theirs")
+    assert set(run(engine, keep="none", force=True, max_disk=engine.used())[0].values()) == {
+        "error"
+    }
+    other.close()
+    assert ("Another run" in run.written[0].message, engine.titles()) == (True, UPSTREAM)

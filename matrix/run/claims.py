@@ -32,8 +32,9 @@ class Claims:
         same = [
             record
             for record in read_records(self._results, id, bench.target.id).records
-            if (record.subject.kind, record.subject.fingerprint, record.suite, record.host)
-            == (subject.kind, subject.fingerprint, self._suite, bench.host)
+            if (record.subject.kind, record.subject.fingerprint, record.suite)
+            == (subject.kind, subject.fingerprint, self._suite)
+            and bench.host in (None, record.host)  # a cluster's bench has many
             and (known is None or attempt_order(record) > attempt_order(known))
         ]
         newest = max(same, key=attempt_order, default=None)

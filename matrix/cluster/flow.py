@@ -23,7 +23,7 @@ from ..values import Target
 from .api import Api
 from .candidates import Candidates, open_registry
 from .jobs import Jobs
-from .manifest import GPUS, check_scripts, job_manifest
+from .manifest import GPUS, batch_of, check_scripts, job_manifest
 from .options import ClusterOptions
 from .pools import Pool, find_pools
 
@@ -36,21 +36,16 @@ class ClusterBench:
     say: Callable[[str], None]
     host: None = None  # each trial has its node's
     fault: None = None
-    _others: set[Target] = field(default_factory=set)
+    others: set[Target] = field(default_factory=set)  # that pods measured, against the labels
 
     @property
     def target(self) -> Target:
         return self.pool.target
 
-    @property
-    def measured(self) -> list[Target]:
-        """The targets that pods reported, where the labels had told another story."""
-        return sorted(self._others, key=lambda target: target.id)
-
     def probe(self, order: Order) -> Trial:
         trial = self.jobs.probe(order, self.pool)
-        if (found := trial.target) and found.id != self.target.id and found not in self._others:
-            self._others.add(found)
+        if (found := trial.target) and found.id != self.target.id and found not in self.others:
+            self.others.add(found)
             if self.target.driver and not self.pool.is_of(found):
                 self.say(
                     f"warning: a node that is labelled {_title(self.target)} has {_title(found)}. "
@@ -81,14 +76,14 @@ def run_on_cluster(
         assert isinstance(shop.engine, DockerEngine)
         pusher = Pusher(shop.engine, shop.network.redact, progress.show)
         candidates = Candidates(wanted.repository, registry, pusher)
-        jobs = Jobs(api, candidates, shop, pools, plan.scripts, wanted)
+        jobs = Jobs(api, candidates, shop, pools, batch_of(options.results, plan.scripts), wanted)
         if jobs.unfinished:
             progress.say(f"Picking up {plural(len(jobs.unfinished), 'Job')} of an earlier run.")
         stack.callback(_say_left, jobs, progress)
         benches = [ClusterBench(jobs, pool, wanted.parallelism, progress.say) for pool in pools]
         run = Run(shop, plan, cells, () if options.force else earlier, options, jobs)
         outcome = run.on(benches)
-    targets = [each for bench in benches for each in bench.measured or [bench.target]]
+    targets = [each for bench in benches for each in (bench.target, *bench.others)]
     return replace(outcome, targets=targets)
 
 

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from threading import BoundedSemaphore
 
 from ..engines.jobs import EngineGone, Place
 from ..errors import HostError
 from ..images.environment import image_prefixes
-from ..plan.additions import Script
 from ..records.hosts import host_token
 from ..run.attempt import Attempt
 from ..run.bench import Order, Trial
@@ -33,7 +33,7 @@ class Jobs:
         candidates: Candidates,
         shop: Workshop,
         pools: Iterable[Pool],
-        scripts: tuple[Script, ...],
+        batch: str,
         options: ClusterOptions,
     ) -> None:
         self._api, self._candidates, self._shop, self._options = api, candidates, shop, options
@@ -45,7 +45,7 @@ class Jobs:
         there = {job["metadata"]["name"]: job for job in api.jobs()}
         for pool in pools:
             for id, recipe in shop.recipes.items():
-                name = job_name(id, recipe.subject.fingerprint, scripts, pool)
+                name = job_name(batch, id, recipe.subject.fingerprint, pool)
                 self._names[id, pool.target] = name
                 if name in there:
                     self._take_over(there[name], pool)
@@ -56,8 +56,10 @@ class Jobs:
     def carry(self, attempt: Attempt, target: Target) -> Attempt:
         """Once its image is in the registry, an attempt holds none of this machine's disk."""
 
+        name = self._names[attempt.id, target]
+
         def prepare() -> Place:
-            if job := self._found.get(self._names[attempt.id, target]):
+            if job := self._found.get(name):
                 prefixes = image_prefixes(self._shop.recipes[attempt.id].components)
                 return Place(_note(job, IMAGE_ID), prefixes=prefixes)
             try:
@@ -69,7 +71,8 @@ class Jobs:
                 attempt.release()
 
         subject = attempt.subject.model_copy(update={"engine": "kubernetes"})
-        return Attempt(attempt.cell, subject, prepare, attempt.expect, attempt.notes)
+        forgo = partial(self.unfinished.discard, name)
+        return Attempt(attempt.cell, subject, prepare, attempt.expect, attempt.notes, forgo=forgo)
 
     def probe(self, order: Order, pool: Pool) -> Trial:
         """The Job stays in the cluster until `Trial.recorded` is called."""

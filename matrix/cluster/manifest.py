@@ -5,8 +5,10 @@ import functools
 import gzip
 import hashlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from ..engines.jobs import JOB_FOLDER, GpuRequest, Job
@@ -34,9 +36,14 @@ def _starter() -> str:
     return resources.files(__package__).joinpath("in_pod.py").read_text()
 
 
-def job_name(cell: str, fingerprint: str, scripts: tuple[Script, ...], pool: Pool) -> str:
+def batch_of(results: Path, scripts: tuple[Script, ...]) -> str:
+    """Runs that agree in this share their Jobs. Colleagues have results folders of their own."""
+    return _digest([os.path.realpath(results), suite_hash(scripts), _starter()])
+
+
+def job_name(batch: str, cell: str, fingerprint: str, pool: Pool) -> str:
     """The same for the same work, so that the API refuses a second Job for it."""
-    digest = _digest([cell, fingerprint, suite_hash(scripts), pool.key, _starter()])
+    digest = _digest([batch, cell, fingerprint, pool.key])
     return f"tfmatrix-{cell.replace('.', '-')[:36].rstrip('-')}-{digest}"
 
 

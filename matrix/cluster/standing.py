@@ -63,9 +63,6 @@ def standing_of(job: Object | None, pod: Object | None, events: Sequence[Object]
         return Standing("broken", "The pod was deleted")
     if _condition(job, "Complete"):
         return Standing("broken", "The pod was deleted after it had ended, and its log with it")
-    if _condition(job, "Suspended"):
-        remedy = "Check the queue that holds it, or raise --pending-timeout."
-        return Standing("podless", "The Job is suspended", remedy=remedy)
     refusal = _last(events, "FailedCreate")
     if is_quota(refusal):
         remedy = "Wait for the namespace's other work, or have its quota raised."

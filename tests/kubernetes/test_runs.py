@@ -108,6 +108,19 @@ def test_a_restarted_command_picks_up_its_jobs(run, team, dockerd, ending, code)
         assert not [tag for tag in dockerd.tags() if RELEASES[0] in tag or RELEASES[1] in tag]
 
 
+def test_two_commands_on_one_folder_share_a_job_and_another_folder_gets_its_own(run, team):
+    team.hold()
+    first = run()
+    first.until("a pod", lambda: team.pods("Running"))
+    made, second, colleague = team.jobs_made(), run(), run("--results=theirs")
+    second.until("it to find the Job", lambda: "Picking up 1 Job" in second.said)
+    colleague.until("a second Job", lambda: len(team.jobs()) == 2)
+    team.release()
+    for command in (first, second, colleague):
+        assert "Left in the cluster" not in command.ends().said
+    assert (verdicts(first), team.jobs_made(), team.jobs()) == ([TINY], made + 1, [])
+
+
 def test_parallelism_is_kept_and_waiting_behind_ones_own_jobs_is_no_fault(run, team):
     team.hold()
     command = run("--parallelism=2", "--pending-timeout=45", versions=RELEASES)

@@ -11,7 +11,14 @@ import pytest
 
 from support.results import call
 from tfmatrix.cluster import options as parse
-from tfmatrix.cluster.manifest import GPUS, check_scripts, job_manifest, job_name, settings_of
+from tfmatrix.cluster.manifest import (
+    GPUS,
+    batch_of,
+    check_scripts,
+    job_manifest,
+    job_name,
+    settings_of,
+)
 from tfmatrix.cluster.pools import find_pools
 from tfmatrix.cluster.watch import answer_in
 from tfmatrix.engines.jobs import Job
@@ -97,15 +104,18 @@ def test_taints_as_people_type_them():
 
 
 def test_a_jobs_name_stands_for_its_work():
+    batch = batch_of(Path("results"), ())
     names = {
-        job_name(CELL, "f1", (), pool_of()),
-        job_name(CELL, "f2", (), pool_of()),
-        job_name(f"{CELL[:-1]}2", "f1", (), pool_of()),
-        job_name(CELL, "f1", (SCRIPT,), pool_of()),
-        job_name(CELL, "f1", (), pool_of("NVIDIA-L4@535.104.05")),
+        job_name(batch, CELL, "f1", pool_of()),
+        job_name(batch, CELL, "f2", pool_of()),
+        job_name(batch, f"{CELL[:-1]}2", "f1", pool_of()),
+        job_name(batch, CELL, "f1", pool_of("NVIDIA-L4@535.104.05")),
+        job_name(batch_of(Path("results"), (SCRIPT,)), CELL, "f1", pool_of()),
+        job_name(batch_of(Path("theirs"), ()), CELL, "f1", pool_of()),
     }
-    assert len(names) == 5
-    assert job_name(CELL, "f1", (), pool_of("nvidia l4@550.54.15")) in names
+    assert len(names) == 6
+    same = batch_of(Path.cwd() / "results", ())
+    assert job_name(same, CELL, "f1", pool_of("nvidia l4@550.54.15")) in names
     assert max(map(len, names)) <= 58  # a pod adds five characters, and is a host's name
 
 

@@ -1,6 +1,7 @@
 """Runs that the cluster lets through. A tiny TensorFlow cannot be imported, so its cell fails."""
 
 import json
+import random
 import signal
 
 import pytest
@@ -10,6 +11,7 @@ from support.kubernetes_node import NAME
 from support.kubernetes_site import CARD, PRODUCT, RELEASES, VERSION, labels_of
 from support.records import make_record
 from support.registry import PASSWORD, USER
+from support.tiny import matrix_of
 from tfmatrix.records.hosts import host_token
 from tfmatrix.records.store import write_record
 
@@ -76,6 +78,17 @@ def test_the_pod_is_unprivileged_and_noise_costs_no_event(run, team):
     (record,) = run().ends().records
     assert f"65532 False {1 << 30}" in record.message
     assert len({probe.name for probe in record.probes}) == len(record.probes) > 10
+
+
+def test_the_largest_script_reaches_the_pod_and_foreign_images_do_not(run, team, tmp_path):
+    (tmp_path / "train.py").write_text(f"# {random.Random(0).randbytes(110_000).hex()}\n")
+    mine = matrix_of(tmp_path, RELEASES[0]).rename(tmp_path / "mine.yaml")
+    mine.write_text(f"{mine.read_text()}probes: [train.py]\nimages: [team/trainer:7]\n")
+    team.order("raise ImportError(os.path.getsize('work/train.script.py'))")
+    command = run("-m", mine).ends()
+    (record,) = command.records
+    assert (record.scripts, "220003" in record.message) == (("train",), True)
+    assert "`images` are left out" in command.said
 
 
 @pytest.mark.parametrize(("ending", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])

@@ -1,5 +1,5 @@
 # All that `tfmatrix run --engine kubernetes` needs. For another namespace than `tfmatrix`:
-#   sed 's/namespace: tfmatrix/namespace: ml/' kubernetes-rbac.yaml | kubectl apply -f -
+#   sed -E 's/(namespace[-: ]+)tfmatrix/\1ml/' kubernetes-rbac.yaml | kubectl apply -f -
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: tfmatrix, namespace: tfmatrix}
@@ -36,7 +36,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: tfmatrix-nodes}
+metadata: {name: tfmatrix-nodes-for-namespace-tfmatrix}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tfmatrix-nodes}
 subjects:
   - {kind: ServiceAccount, name: tfmatrix, namespace: tfmatrix}

@@ -4,6 +4,7 @@ The node has no GPU. Its driver is a stand-in that computes nothing, so no cell 
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -60,7 +61,7 @@ class Site:
         login = json.dumps({"auths": {registry.host: {"auth": BASIC}}})
         secret = {"metadata": {"name": SECRET}, "type": "kubernetes.io/dockerconfigjson"}
         self.ask("POST", "secrets", {**secret, "stringData": {".dockerconfigjson": login}})
-        text = RBAC.read_text().replace("namespace: tfmatrix", f"namespace: {NAMESPACE}")
+        text = re.sub("(namespace[-: ]+)tfmatrix", rf"\1{NAMESPACE}", RBAC.read_text())
         self.roles = {each["kind"]: each for each in yaml.safe_load_all(text)}
         self.ask("POST", "serviceaccounts", self.roles["ServiceAccount"])
         request = {"spec": {"expirationSeconds": 86400}}

@@ -27,6 +27,7 @@ RIGHTS = (
     ("list", "", "events", ""),
 )
 OUTAGE_SECONDS = 300  # as when a control plane is upgraded
+STARTING_SECONDS = 60  # an API server refuses everyone until it has loaded the accounts and roles
 _TIMEOUT = (10, 60)  # to connect, and between two bytes
 _RBAC = "Check --namespace, and apply the roles that docs/kubernetes.md describes."
 
@@ -142,7 +143,7 @@ class Api:
         **arguments: Any,
     ) -> bytes:
         """Empty for a status in `allow`. Every request here can safely be repeated."""
-        deadline = time.monotonic() + OUTAGE_SECONDS
+        first: dict[int, float] = {}  # when each kind of trouble began, by the patience with it
         while True:
             try:
                 response = call(**arguments, _preload_content=False, _request_timeout=_TIMEOUT)
@@ -150,12 +151,20 @@ class Api:
             except ApiException as error:
                 if error.status in allow:
                     return b""
-                problem, passing = _refusal(what, error), not 400 <= (error.status or 0) < 429
+                problem, patience = _refusal(what, error), _patience(error.status or 0)
             except (urllib3.exceptions.HTTPError, OSError) as error:
                 message = f"The cluster does not answer: {one_line(str(error))[:300]}"
-                problem, passing = HostError(message, "Check `kubectl cluster-info`."), True
-            if not (passing and cancel) or time.monotonic() > deadline or cancel.wait(3):
+                problem = HostError(message, "Check `kubectl cluster-info`.")
+                patience = OUTAGE_SECONDS
+            now = time.monotonic()
+            if not cancel or now - first.setdefault(patience, now) >= patience or cancel.wait(3):
                 raise problem
+
+
+def _patience(status: int) -> int:
+    if status in (401, 403):
+        return STARTING_SECONDS
+    return 0 if 400 <= status < 429 else OUTAGE_SECONDS
 
 
 def _refusal(what: str, error: ApiException) -> HostError:

@@ -11,11 +11,10 @@ pytestmark = on_docker
 either_way = pytest.mark.parametrize("how", ["stop", "kill"])
 
 
-def restart(rig, run, how, meanwhile):
+def restart(rig, run, how):
     getattr(rig.dockerd, how)()
     try:
         run.until(lambda: "Waiting for it to come back" in run.said)
-        meanwhile()
     finally:
         rig.dockerd.start()
 
@@ -24,7 +23,8 @@ def restart(rig, run, how, meanwhile):
 def test_a_restart_in_a_probe_spoils_that_cell_alone(rig, how):
     run = rig.matrix(cudnns=3, scripts=[rig.gated()]).start()
     run.until(lambda: rig.at_gate() and not rig.halves())
-    restart(rig, run, how, rig.open_gate)
+    restart(rig, run, how)
+    rig.open_gate()
     run.ends(3)
     assert [record.status for record in rig.records()] == ["error", "loads", "loads"]
     assert rig.leftovers() == []
@@ -36,7 +36,8 @@ def test_a_restart_in_a_fetch(rig, how):
     stalled = rig.matrix().stall(rig.tensorflows[0])
     run = rig.start()
     run.until(stalled.is_set)
-    restart(rig, run, how, rig.mend_index)
+    restart(rig, run, how)
+    rig.mend_index()
     run.ends(3)
     assert ([record.status for record in rig.records()], rig.leftovers()) == (["error"], [])
     rig.recovers()
@@ -49,7 +50,8 @@ def test_a_restart_in_a_build(rig, how, builder):
     stalled = rig.stall(rig.tensorflows[0])
     run = rig.start(f"--builder={builder}")
     run.until(stalled.is_set)
-    restart(rig, run, how, rig.mend_index)
+    restart(rig, run, how)
+    rig.mend_index()
     run.ends(3)
     assert [record.status for record in rig.records()] == ["loads", "error"]
     rig.recovers(f"--builder={builder}")

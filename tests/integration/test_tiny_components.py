@@ -71,7 +71,7 @@ def test_volumes_are_reused_and_a_killed_install_is_not(run, dockerd):
     with subprocess.Popen(["true"]) as dead:
         pass
     marks = dockerd.client.volumes.get(key).attrs["Labels"]
-    owner = f"{marks[labels.OWNER].split(':')[0]}:{dead.pid}"
+    owner = f"{marks[labels.OWNER].split('-')[0]}-{dead.pid}-"
     half = {labels.OWNER: owner, labels.COMPONENT: marks[labels.COMPONENT]}
     dockerd.client.volumes.create("tfmatrix-0-half", labels=half)
     _, records = run("--no-gpu", "--force")

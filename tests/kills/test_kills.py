@@ -12,7 +12,7 @@ from support.faults import until
 SEED = int(os.environ.get("KILLS_SEED", "1"))
 KILLS, LEAST = 50, 5  # in all, and in each phase
 LAG_SECONDS = 0.5  # of each wheel and each import, so that a fast machine leaves work too
-LONGEST_WAIT = {"fetch": 1.2, "build": 4, "probe": 1.2}  # from a phase's start to the kill
+LONGEST_WAIT = {"fetch": 1.2, "build": 2.5, "probe": 1.2}  # from a phase's start to the kill
 
 
 def aims(chance, builds):
@@ -60,8 +60,8 @@ def table(rig):
 def test_fifty_kills(rig):
     chance, landed = random.Random(SEED), Counter()
     slow = f"import time; time.sleep({LAG_SECONDS})"
-    code = ["raise ImportError('this one fails')", *[slow] * 6]
-    rig.matrix(7, 4, keep="best" if rig.dockerd else "none", code=code, failing=[0])
+    code = ["raise ImportError('this one fails')", *[slow] * 12]
+    rig.matrix(13, 3, keep="best" if rig.dockerd else "none", code=code, failing=[0])
     rig.index.trouble = lambda *_: time.sleep(LAG_SECONDS)
     plan = aims(chance, builds=bool(rig.dockerd))
     assert len(plan) == KILLS

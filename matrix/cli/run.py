@@ -16,7 +16,7 @@ from ..plan.planner import make_plan
 from ..plan.shards import Shard, shard_of
 from ..records.store import read_records
 from ..run.errands import fetch_plan, open_shell
-from ..run.flow import Outcome, run_plan
+from ..run.flow import AllRuledOut, Outcome, run_plan
 from ..run.foreign import Probed, probe_images
 from ..run.gpu_choice import parse_names
 from ..run.options import RunOptions
@@ -119,12 +119,17 @@ def command(
     stored = read_records(results)
     with Progress() as progress:
         outcome, foreign = Outcome(), Probed()
-        if away:
-            from ..cluster.flow import run_on_cluster
+        try:
+            if away:
+                from ..cluster.flow import run_on_cluster
 
-            outcome = run_on_cluster(asked, catalog, stored.records, given, away, progress)
-        elif asked.cells or not asked.images:
-            outcome = run_plan(asked, catalog, stored.records, given, progress)
+                outcome = run_on_cluster(asked, catalog, stored.records, given, away, progress)
+            elif asked.cells or not asked.images:
+                outcome = run_plan(asked, catalog, stored.records, given, progress)
+        except AllRuledOut as error:
+            if not shard:
+                raise
+            progress.say(f"Shard {shard} has nothing to do. {error.message}")
         if asked.images and not (away or outcome.stopped):
             foreign = probe_images(
                 asked.images, asked.scripts, catalog, stored.records, given, progress

@@ -32,6 +32,10 @@ _TIMEOUT = (10, 60)  # to connect, and between two bytes
 _RBAC = "Check --namespace, and apply the roles that docs/kubernetes.md describes."
 
 
+class OutOfReach(HostError):
+    """The login has run out, or the cluster did not answer in time."""
+
+
 class Api:
     """Safe in any thread. A call that is given `cancel` waits out an outage, until that is set."""
 
@@ -157,7 +161,10 @@ class Api:
                 problem = HostError(message, "Check `kubectl cluster-info`.")
                 patience = OUTAGE_SECONDS
             now = time.monotonic()
-            if not cancel or now - first.setdefault(patience, now) >= patience or cancel.wait(3):
+            over = now - first.setdefault(patience, now) >= patience
+            if over and patience == OUTAGE_SECONDS:
+                raise OutOfReach(problem.message, problem.remedy)
+            if not cancel or over or cancel.wait(3):
                 raise problem
 
 
@@ -176,7 +183,8 @@ def _refusal(what: str, error: ApiException) -> HostError:
     said, usual = one_line(str(said))[:600].rstrip("."), "Mend that, and run again."
     if is_quota(said):
         remedy[403] = "Lower --parallelism, or have the namespace's quota raised."
-    return HostError(f"The cluster would not {what}: {said}.", remedy.get(error.status or 0, usual))
+    kind = OutOfReach if error.status == 401 else HostError
+    return kind(f"The cluster would not {what}: {said}.", remedy.get(error.status or 0, usual))
 
 
 def _selector(pairs: Mapping[str, str] | None) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 from ..engines.docker_client import connect, doing
 from ..errors import HostError
@@ -25,8 +26,8 @@ def open_registry(repository: Repository) -> Iterator[Registry]:
     except HostError as error:
         remedy = "The images are built here, so a cluster run needs Docker: check `docker info`."
         raise HostError(error.message, remedy) from None
-    login, insecure = docker_login(repository.host), is_insecure(repository.host, settings)
-    with closing(Connection(repository, login, insecure, write=True)) as connection:
+    login, insecure = partial(docker_login, repository.host), is_insecure(repository.host, settings)
+    with closing(Connection(repository, login(), insecure, write=True, renew=login)) as connection:
         registry = Registry(connection, ())
         registry.check_writable()
         yield registry

@@ -81,7 +81,7 @@ def run_on_cluster(
             progress.say(f"Picking up {plural(len(jobs.unfinished), 'Job')} of an earlier run.")
         stack.callback(_say_left, jobs, progress)
         benches = [ClusterBench(jobs, pool, wanted.parallelism, progress.say) for pool in pools]
-        run = Run(shop, plan, cells, () if options.force else earlier, options, jobs)
+        run = Run(shop, plan, cells, earlier, options, jobs)
         outcome = run.on(benches)
     targets = [each for bench in benches for each in (bench.target, *bench.others)]
     return replace(outcome, targets=targets)

@@ -14,12 +14,12 @@ from ..run.attempt import Attempt
 from ..run.bench import Order, Trial
 from ..run.workshop import Workshop
 from ..values import Target
-from .api import Api
+from .api import Api, OutOfReach
 from .candidates import Candidates
 from .manifest import CELL, EARLIER, GPUS, IMAGE_ID, SETTINGS, job_manifest, job_name, settings_of
 from .options import ClusterOptions
 from .pools import Pool
-from .standing import Object, scrubbed, standing_of
+from .standing import Object, anonymous, scrubbed, standing_of
 from .verdict import trial_of
 from .watch import Watcher
 
@@ -41,6 +41,7 @@ class Jobs:
         self._slots = BoundedSemaphore(options.parallelism)
         self._names: dict[tuple[str, Target], str] = {}
         self._found: dict[str, Object] = {}  # by name
+        self._lost: HostError | None = None  # once set, no further image is worth a build
         self.unfinished: set[str] = set()  # the names of those that are in the cluster now
         there = {job["metadata"]["name"]: job for job in api.jobs()}
         for pool in pools:
@@ -59,6 +60,8 @@ class Jobs:
         name = self._names[attempt.id, target]
 
         def prepare() -> Place:
+            if self._lost:
+                raise EngineGone(self._lost.message, self._lost.remedy)
             if job := self._found.get(name):
                 prefixes = image_prefixes(self._shop.recipes[attempt.id].components)
                 return Place(_note(job, IMAGE_ID), prefixes=prefixes)
@@ -82,6 +85,8 @@ class Jobs:
                 raise HostError("The run has ended.")
         with contextlib.ExitStack() as stack, self._discreet():
             stack.callback(self._slots.release)
+            if self._lost:
+                raise self._lost
             job = self._found.get(self._names[order.id, pool.target]) or self._create(order, pool)
             ending = self._watcher.follow(job, pool, order.cancel, order.show)
             node = ending.pod["spec"].get("nodeName", "") if ending.pod else ""
@@ -128,7 +133,7 @@ class Jobs:
 
     def _private(self, *more: str) -> list[str]:
         options, host = self._options, self._options.repository.host
-        registry = (str(options.repository), host, host.partition(":")[0])
+        registry = (str(options.repository), options.repository.path, host, host.partition(":")[0])
         return [*more, *registry, self._api.server, self._api.namespace, *options.pull_secrets]
 
     @contextlib.contextmanager
@@ -139,9 +144,11 @@ class Jobs:
         except EngineGone:
             raise
         except HostError as error:
-            private = self._private()
-            remedy = scrubbed(error.remedy, [str(self._options.repository.host), self._api.server])
-            raise HostError(scrubbed(error.message, private), remedy) from None
+            repository = self._options.repository
+            remedy = scrubbed(error.remedy, [repository.host, repository.path, self._api.server])
+            discreet = HostError(anonymous(error.message, self._private()), remedy)
+            self._lost = discreet if isinstance(error, OutOfReach) else self._lost
+            raise discreet from None
 
 
 def _note(job: Object, key: str) -> str:

@@ -19,8 +19,8 @@ from .options import GPU, ClusterOptions, as_label
 from .pools import ARCHITECTURE, Pool
 
 MANAGED = {"app.kubernetes.io/managed-by": "tfmatrix"}
-CELL, IMAGE_ID, SETTINGS, EARLIER = (
-    f"tfmatrix/{name}" for name in ("cell", "image-id", "settings", "earlier-run")
+CELL, IMAGE_ID, DIGEST, SETTINGS, EARLIER = (
+    f"tfmatrix/{name}" for name in ("cell", "image-id", "digest", "settings", "earlier-run")
 )
 CONTAINER = "probes"
 GPUS = GpuRequest((), "cdi")  # the device plugin chooses them
@@ -119,7 +119,11 @@ def job_manifest(
         "metadata": {
             "name": name,
             "labels": labels,
-            "annotations": {**notes, SETTINGS: settings_of(pool, options)},
+            "annotations": {
+                **notes,
+                DIGEST: image.partition("@")[2],
+                SETTINGS: settings_of(pool, options),
+            },
         },
         "spec": {
             "backoffLimit": 0,

@@ -18,6 +18,9 @@ _URL = re.compile(r"\b[a-z][a-z0-9+]*://[^\s\"']+")
 _ADDRESS = re.compile(r"\b\d{1,3}(\.\d{1,3}){3}(:\d+)?|\[[0-9a-f]*:[0-9a-f:]+\](:\d+)?")
 _DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]+")
 _NAMED = re.compile(r"\b(lookup|valid for|on node|User) (\"[^\"]*\"|[\w*.-]+(, [\w*.-]+)*)")
+_ACCOUNT = re.compile(r"\b(arn:|projects/)[\w:/@+=,.-]+|[\w.+-]{1,64}@[\w-]+\.[\w.-]+")
+_HOST = re.compile(r"(?<![\w.-])([a-z0-9-]+\.)+[a-z]{2,}\b")
+_LABELS = re.compile(r"\b(nvidia\.com|kubernetes\.io|k8s\.io)$|^(requests|limits|spec|jobs)\.")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Standing:
     stuck: bool = False  # waiting is unlikely to help
 
     def fault(self, private: Iterable[str]) -> Judgement:
-        said = _DIGEST.sub(r"\1", one_line(scrubbed(self.said, private))).rstrip(".")[:1000]
+        said = _DIGEST.sub(r"\1", one_line(anonymous(self.said, private))).rstrip(".")[:1000]
         return host_fault(self.cause, f"{self.what}{': ' * bool(said)}{said}.", self.remedy)
 
 
@@ -40,6 +43,12 @@ def scrubbed(text: str, private: Iterable[str]) -> str:
     for name in sorted(filter(None, private), key=len, reverse=True):
         text = re.sub(rf"(?<![a-z0-9-]){re.escape(name)}(?![a-z0-9-])", "***", text)
     return _ADDRESS.sub("***", text)
+
+
+def anonymous(said: str, private: Iterable[str]) -> str:
+    """Also without what looks like an account or a host, as clouds and webhooks name theirs."""
+    text = _ACCOUNT.sub("***", scrubbed(said, private))
+    return _HOST.sub(lambda found: found[0] if _LABELS.search(found[0]) else "***", text)
 
 
 def is_quota(refusal: str) -> bool:
@@ -112,8 +121,9 @@ def _pending(pod: Object, waiting: Object, events: Sequence[Object]) -> Standing
         # While the kubelet backs off, only the events say why.
         why = [text for text in told if text.startswith("Failed to pull")]
         said = why[-1] if why else waiting.get("message", "")
+        pulling = bool(events) and events[-1].get("reason") == "Pulling"  # again, and slowly
         remedy = "Check --pull-secret, and that the nodes reach and trust the registry."
-        return Standing("starting", "The image cannot be pulled", said, remedy, stuck=True)
+        return Standing("starting", "The image cannot be pulled", said, remedy, stuck=not pulling)
     stuck = waiting.get("reason", "").endswith("Error")
     said = waiting.get("message") or "".join(told[-1:])
     remedy = "Check the node and --runtime-class. For a slow pull, raise --pending-timeout."

@@ -8,7 +8,7 @@ from ..records.model import Record
 from ..run.bench import Trial
 from ..run.events import Transcript
 from ..run.judge import Judgement, host_fault, judge, judge_driver
-from .manifest import CONTAINER
+from .manifest import CONTAINER, DIGEST
 from .pools import Pool
 from .standing import Object, scrubbed
 from .watch import Answer, Ending, answer_in
@@ -24,7 +24,8 @@ def trial_of(
 ) -> Trial:
     """`private` are the names that a record must not hold."""
     standing, answer = ending.standing, answer_in(ending.log)
-    if ending.pod and _digest(ending.pod) != _digest(job["spec"]["template"]):
+    # Not against the Job's template, which a webhook may rewrite as it does the pod.
+    if ending.pod and _digest(ending.pod) != job["metadata"]["annotations"].get(DIGEST):
         remedy = "Exempt the namespace from the webhook that rewrites images."
         return Trial(host_fault("unknown", "The pod was given another image.", remedy))
     if answer is None:
@@ -49,9 +50,9 @@ def _judged(
     if seen and seen.gpus and len(seen.gpus) != asked:
         message = f"The pod asked for {asked} of the GPUs, and found {len(seen.gpus)}."
         return host_fault("container-runtime", message)
-    # A repeat proves nothing on a GPU that others may share, or under a pod's memory limit.
-    killed = any(result.outcome == "killed" for result in transcript.results)
-    earlier = None if pool.shared or killed else earlier
+    # A repeat proves nothing on a GPU that others may share, or with a pod's share of a node.
+    starved = any(result.outcome in ("killed", "timeout") for result in transcript.results)
+    earlier = None if pool.shared or starved else earlier
     judgement = judge(transcript, Finished(answer.exit_code, answer.log), True, earlier)
     if judgement.status == "fail" and (later := _read([answer.afterwards]).seen):
         return judge_driver(later) or judgement

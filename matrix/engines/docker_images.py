@@ -147,10 +147,9 @@ class DockerImages:
 
     def remove_build_containers(self) -> None:
         """The classic builder leaves its own when the engine dies. They name no owner."""
-        stopped = {"label": labels.STAGE, "status": ["created", "exited", "dead"]}
-        with doing("list its containers"):
-            found = self._client.api.containers(all=True, filters=stopped)
-        for container in found:
+        with doing("list its containers"):  # Podman refuses a filter on the state `dead`
+            found = self._client.api.containers(all=True, filters={"label": labels.STAGE})
+        for container in (each for each in found if each["State"] != "running"):
             stage = f"stage-{container['Labels'][labels.STAGE]}"
             with contextlib.suppress(Leased, *FAILURES), self._leases.alone(stage):
                 self._client.api.remove_container(container["Id"])

@@ -4,17 +4,21 @@ import contextlib
 import hashlib
 import json
 import os
+import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from ..files import disk_bytes, remove_partial, write_atomically
+from ..owners import has_ended, own_name
 from .engine import Made
 from .host_jobs import end_strays
 from .leases import Leases
 
 _DIGIT = "[0-9a-f]"
+_LONGEST_JOB_SECONDS = 2 * 86400
 
 
 class HostCache:
@@ -43,6 +47,13 @@ class HostCache:
     def uninstall(self, key: str) -> bool:
         return _remove(self.components / key)
 
+    def make_scratch(self) -> Path:
+        folder = self.scratch / secrets.token_hex(6)
+        self.leases.hold(folder.name)
+        folder.mkdir(parents=True)
+        (folder / "owner").write_text(own_name())
+        return folder
+
     def remove_scratch(self, folder: Path) -> bool:
         end_strays(folder.name)
         removed = _remove(folder)
@@ -57,7 +68,8 @@ class HostCache:
         if not self.leases.enforced():
             return  # they cannot be told from those of a run that is going on
         for folder in set(self._scratches()) - {own_scratch}:
-            self.leases.if_unused(folder.name, partial(self.remove_scratch, folder))
+            if _abandoned(folder):
+                self.leases.if_unused(folder.name, partial(self.remove_scratch, folder))
         for folder in self.components.glob("*/"):
             if folder.is_dir() and _mark(folder) is None:
                 self.leases.if_unused(folder.name, partial(unless_whole, folder))
@@ -76,6 +88,14 @@ class HostCache:
 
     def _scratches(self) -> list[Path]:
         return list(self.scratch.glob(_DIGIT * 12))
+
+
+def _abandoned(scratch: Path) -> bool:
+    """On some cluster file systems, another node's locks cannot be seen."""
+    with contextlib.suppress(OSError, ValueError):
+        idle = time.time() - scratch.stat().st_mtime
+        return has_ended((scratch / "owner").read_text()) or idle > _LONGEST_JOB_SECONDS
+    return True
 
 
 def _remove(folder: Path) -> bool:

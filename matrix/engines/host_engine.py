@@ -6,7 +6,6 @@ import json
 import os
 import platform
 import re
-import secrets
 import shutil
 import subprocess
 import sys
@@ -46,9 +45,7 @@ class HostEngine:
         self._cache = HostCache(cache_folder().resolve())
         _check_host(self._cache.root)
         self._components = self._cache.components
-        self._scratch = self._cache.scratch / secrets.token_hex(6)
-        self._cache.leases.hold(self._scratch.name)
-        self._scratch.mkdir(parents=True)
+        self._scratch = self._cache.make_scratch()
 
     def remove_leftovers(self) -> None:
         self._cache.remove_leftovers(self._scratch)

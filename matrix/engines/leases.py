@@ -28,6 +28,10 @@ class Leases:
             _lock(self._held[key], fcntl.LOCK_SH)
         os.utime(self._held[key])
 
+    def touch(self, key: str) -> None:
+        self.hold(key)
+        self.release(key)
+
     def claim(self, key: str) -> bool:
         """Takes `key` for this run alone, unless another has it."""
         self._held[key] = self._open(key)

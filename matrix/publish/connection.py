@@ -5,7 +5,7 @@ import os
 import re
 import ssl
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -73,10 +73,19 @@ def _files(folder: Path) -> list[Path]:
 
 
 class Connection:
-    def __init__(self, repository: Repository, login: Login, insecure: bool, write: bool) -> None:
+    """`renew` reads the login again, since a credential helper's may last only an hour."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        login: Login,
+        insecure: bool,
+        write: bool,
+        renew: Callable[[], Login] | None = None,
+    ) -> None:
         self._repository, self._login, self._insecure = repository, login, insecure
         self._scope = f"repository:{repository.path}:{'pull,push' if write else 'pull'}"
-        self._authorization = ""
+        self._authorization, self._renew = "", renew
         self._session = requests.Session()
         self._session.trust_env = not is_insecure(repository.host, {})  # no proxy for loopback
         adapter = HTTPAdapter(max_retries=_RETRY)
@@ -104,6 +113,8 @@ class Connection:
         own = urlsplit(url)[:2] == urlsplit(self._root)[:2]
         response = self._send(method, url, self._authorization if own else "", **options)
         if response.status_code == 401 and own:  # also when a token ran out during a long push
+            if self._authorization and self._renew:
+                self._login = self._renew()
             self._authorization = self._answer(response.headers.get("WWW-Authenticate", ""))
             response = self._send(method, url, self._authorization, **options)
         if not response.ok and response.status_code not in allow:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from functools import partial
 
 import docker
 
@@ -15,7 +16,7 @@ from ..images.network import read_network
 from ..plan.model import Plan, PlannedCell
 from ..plan.only import select
 from ..records.model import Record
-from ..records.publications import Publication, read_publications, write_publication
+from ..records.publications import WITHOUT_PTXAS, Publication, read_publications, write_publication
 from ..records.store import Problem, new_run_id, read_records
 from ..run.options import RunOptions
 from ..run.progress import Progress
@@ -23,12 +24,9 @@ from .connection import Connection, is_insecure
 from .evidence import UNVERIFIED, Claim, Evidence
 from .publisher import Publisher, Step
 from .registry import Registry, Remembered
-from .repository import Login, Repository, docker_login
+from .repository import Repository, docker_login
 from .source import Source
 from .tags import Move, Tags
-
-# Images without ptxas have results of their own: their verdicts are not their cells'.
-WITHOUT_PTXAS = "without-ptxas"
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ class _Hands:
         self._results = request.run.results / ("" if request.ptxas else WITHOUT_PTXAS)
         self._source: Source | None = None
         self._registry: Registry | None = None
-        self._login, self.recorded = Login(), False
+        self.recorded = False
         stored, published = read_records(self._results), read_publications(self._results)
         self._records = list(stored.records)
         self._warn((*stored.problems, *published.problems))
@@ -104,9 +102,11 @@ class _Hands:
             run = replace(request.run, results=self._results)
             self._source = Source(client, read_network(), self._catalog, run, self._progress)
         with self._optional("the publications stand in for it"):
-            self._login = docker_login(request.repository.host)
+            login = partial(docker_login, request.repository.host)
             insecure = is_insecure(request.repository.host, settings)
-            connection = Connection(request.repository, self._login, insecure, not request.dry_run)
+            connection = Connection(
+                request.repository, login(), insecure, not request.dry_run, login
+            )
             listing = Registry(stack.enter_context(closing(connection)), self._published)
             self._registry = None if request.dry_run else listing
             return Tags(listing, self._registry, say)
@@ -144,7 +144,8 @@ class _Hands:
 
     def push(self, claim: Claim) -> None:
         if self._source and self._registry:
-            self._source.push(claim, self._request.repository, self._login)
+            repository = self._request.repository
+            self._source.push(claim, repository, docker_login(repository.host))
 
     def note(self, claim: Claim, digest: str, moving_tags: Sequence[str]) -> None:
         if not (self._source and self._registry and claim.image_id):

@@ -31,6 +31,7 @@ class Components:
         self._schedule: Schedule[str] = Schedule()
         self._in_use: Counter[str] = Counter()
         self._damaged: set[str] = set()
+        self._mended: dict[str, float] = {}  # when each was last mended, before it came into use
         self._installs: dict[str, Future[None]] = {}
         self._checked: set[str] = set()
         self._failures: Counter[str] = Counter()
@@ -76,6 +77,7 @@ class Components:
                 if not install.done():
                     self._progress.show(f"installing {part.component.name}")
                 self._collect(part, install)
+        self._mended |= {key: self._last_mended(key) for key in keys if self._in_use[key] == 1}
 
     def forgo(self, parts: Sequence[Part]) -> None:
         """In place of a `prepare` that was expected."""
@@ -94,7 +96,8 @@ class Components:
     def check(self, parts: Sequence[Part]) -> None:
         """Before a cell is blamed: raises HostError if the disk is full, or files are lost."""
         self._disk.check()
-        if damaged := [part for part in parts if not self._engine.intact(part)]:
+        since = [p for p in parts if self._last_mended(p.key) != self._mended.get(p.key, 0)]
+        if damaged := [part for part in parts if not self._engine.intact(part)] or since:
             # They are mended only once no other cell is using them, or that one would be blamed.
             self._damaged.update(part.key for part in damaged)
             raise HostError(
@@ -141,8 +144,13 @@ class Components:
             wait(self._installs.values())  # one of them may be using it
             with self._leases.installing(part.key, self._cancel):
                 if not self._engine.intact(part):  # another run may have mended it
+                    self._leases.touch(f"{part.key}.mended")
                     self._engine.uninstall(part.key)
         return damaged
+
+    def _last_mended(self, key: str) -> float:
+        """By any run: it may look whole again to one whose probes it has just failed."""
+        return self._leases.last_used(f"{key}.mended")
 
     def _give_back(self, keys: Sequence[str]) -> None:
         self._in_use.subtract(keys)

@@ -23,6 +23,10 @@ from .work import Assignment, Courier, Work
 from .workshop import Workshop, open_workshop
 
 
+class AllRuledOut(HostError):
+    """Every target's GPU or driver rules out every cell."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     targets: Sequence[Target] = ()
@@ -37,7 +41,7 @@ def run_plan(
     cells = runnable(plan, catalog, options.run_all, progress.say)
     check_writable(options.results)
     with open_workshop(cells, plan.base, catalog, options, progress) as shop:
-        run = Run(shop, plan, cells, () if options.force else earlier, options)
+        run = Run(shop, plan, cells, earlier, options)
         # What NVML says is enough to see that nothing has changed.
         if (targets := shop.hardware.expected) and (work := run.work(targets)).idle():
             work.say_why_idle()
@@ -74,8 +78,8 @@ class Run:
         shop, options, assignments, refusals = self.shop, self.options, [], []
         prints = {id: recipe.subject.fingerprint for id, recipe in shop.recipes.items()}
         for target in targets:
-            known = () if target in afresh else self.earlier
-            history = History(known, prints, suite_hash(self.plan.scripts), target)
+            again = options.force or target in afresh
+            history = History(self.earlier, prints, suite_hash(self.plan.scripts), target, again)
             try:
                 assignments.append(Assignment(target, self._cells_for(target), history))
             except InputError as error:
@@ -84,7 +88,7 @@ class Run:
         if len(refusals) == len(targets):
             whose = "the cluster's" if self.courier else "this host's"
             message = f"On {whose} GPU and driver: {refusals[0].message}"
-            raise HostError(message, refusals[0].remedy)
+            raise AllRuledOut(message, refusals[0].remedy)
         keep = (options.keep or self.plan.keep) if shop.engine.images else "none"
         return Work(shop, assignments, keep=keep, share=options.share, courier=self.courier)
 

@@ -71,8 +71,8 @@ def probe_images(
             prints, histories = {attempt.id: attempt.subject.fingerprint}, []
             with closing(Runner(options, progress, network.redact, scripts)) as runner:
                 for bench in benches:
-                    known = () if options.force or bench.fault else earlier
-                    histories.append(History(known, prints, suite_hash(scripts), bench.target))
+                    afresh, suite = options.force or bool(bench.fault), suite_hash(scripts)
+                    histories.append(History(earlier, prints, suite, bench.target, afresh))
                     if histories[-1].settled(attempt.id):
                         progress.say(
                             f"{reference} is unchanged, so skipped. --force probes it again."

@@ -124,7 +124,7 @@ class Hardware:
             say(f"warning: GPU {index} is left out. {fault.message}")
         say(
             f"Running on {len(working)} × {target.gpu} with driver {target.driver}, "
-            f"attached by {ways[0].through}."
+            f"attached by {ways[0].through}, as host {self._host}."
         )
         return bench
 

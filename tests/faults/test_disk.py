@@ -1,6 +1,7 @@
 """Disks that fill up in mid-run, and records that cannot be read."""
 
 import json
+import re
 
 import pytest
 
@@ -39,8 +40,8 @@ def disk(rig, request):
 
 
 def assert_the_disk_is_blamed(rig, said):
-    assert any(words in said.lower() for words in ("disk", "no space")), said
-    assert "error" in [record.status for record in rig.records()]
+    errors = [record.message for record in rig.records() if record.status == "error"]
+    assert re.search("filled up|is full|[Nn]o space", errors[0]), (errors, said)
 
 
 def test_the_engines_disk_fills_in_a_fetch(rig, disk):

@@ -8,7 +8,7 @@ import pytest
 
 from support.kubernetes_cluster import until
 from support.kubernetes_node import NAME
-from support.kubernetes_site import CARD, PRODUCT, RELEASES, VERSION, labels_of
+from support.kubernetes_site import CARD, NAMESPACE, PRODUCT, RELEASES, VERSION, labels_of
 from support.records import make_record
 from support.registry import PASSWORD, USER
 from support.tiny import matrix_of
@@ -157,6 +157,22 @@ def test_an_api_server_that_restarts_loses_nothing(run, team, cluster):
     cluster.start_api()
     assert verdicts(command.ends()) == [TINY]
     assert (team.jobs_made(), team.jobs()) == (made, [])
+
+
+def test_a_login_that_runs_out_stops_the_run_and_leaves_its_job(run, team, cluster, tmp_path):
+    team.ask("POST", "secrets", {"metadata": {"name": "lease"}})
+    bound = {"spec": {"boundObjectRef": {"kind": "Secret", "name": "lease"}}}
+    token = team.ask("POST", "serviceaccounts/tfmatrix/token", bound)["status"]["token"]
+    config = cluster.kubeconfig(tmp_path / "short.conf", token, NAMESPACE)
+    team.hold()
+    command = run("--parallelism=1", versions=RELEASES[:2], KUBECONFIG=str(config))
+    command.until("a pod", lambda: team.pods("Running"))
+    team.ask("DELETE", "secrets/lease")
+    assert "Log in to the cluster again" in command.ends(3).said
+    assert ([record.status for record in command.records], len(team.jobs())) == (["error"], 1)
+    team.release()
+    again = run(versions=RELEASES[:2]).ends()
+    assert ("Picking up 1 Job" in again.said, verdicts(again)[1:]) == (True, [TINY] * 2)
 
 
 def test_a_job_outlives_a_record_that_cannot_be_written(run, team, tmp_path):

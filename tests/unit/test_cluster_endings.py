@@ -11,8 +11,9 @@ import pytest
 
 from support.records import make_record
 from tfmatrix.cluster import watch
+from tfmatrix.cluster.manifest import DIGEST
 from tfmatrix.cluster.pools import Pool
-from tfmatrix.cluster.standing import scrubbed, standing_of
+from tfmatrix.cluster.standing import anonymous, standing_of
 from tfmatrix.cluster.verdict import trial_of
 from tfmatrix.records.model import ProbeResult
 from tfmatrix.values import Target
@@ -43,9 +44,10 @@ def log_of(outcome="ok", afterwards=TARGET, **target):
 
 def judged(state, log="", pool=POOL, earlier=None, image=None):
     pod = STATES[state]["pod"]
-    asked = {"spec": {"containers": [{"name": "probes", "image": image}]}} if image else pod
+    asked = image or (pod["spec"]["containers"][0]["image"] if pod else "")
+    job = {"metadata": {"annotations": {DIGEST: asked.partition("@")[2]}}}
     ending = watch.Ending(standing_of(**STATES[state]), pod, log)
-    return trial_of(ending, {"spec": {"template": asked}}, pool, earlier, PRIVATE).judgement
+    return trial_of(ending, job, pool, earlier, PRIVATE).judgement
 
 
 @pytest.mark.parametrize(
@@ -82,11 +84,15 @@ def test_each_is_an_error_with_its_reason_and_no_name(state, stage, stuck, words
         "dial tcp: lookup auth.corp on [fd00::10]:53: no such host",
         "x509: certificate is valid for a.corp, *.b.corp, not localhost",
         "Preempted by pod 1f on node other.corp",
+        "denied: arn:aws:sts::1234:assumed-role/corp/ann is not authorized, nor is ann@corp.test",
+        'Permission denied on resource "projects/corp-ml/locations/us/repositories/r"',
+        'Failed to pull image "mirror.corp.internal/tf"',
+        "admission webhook \"policy.corp.internal\" failed, host='proxy.corp.test'",
         'User "ann@corp" cannot list resource "pods" in the namespace "vision-lab"',
     ],
 )
 def test_addresses_and_hosts_that_were_not_known_go_too(said):
-    left = scrubbed(said, PRIVATE)
+    left = anonymous(said, PRIVATE)
     assert not [word for word in ("corp", "s3cret", "10.1", "fd00", *PRIVATE) if word in left]
     assert left.split()[0] == said.split()[0]
 
@@ -107,8 +113,18 @@ def test_what_the_cluster_may_have_caused_is_never_a_failure():
     assert judged("out-of-memory", log_of("failed")).status == "error"
     filled = TARGET | {"gpus": [{**CARD, "free_bytes": 0}]}
     assert judged("succeeded", log_of("failed", afterwards=filled)).cause == "out-of-memory"
-    assert (twice("timeout"), twice("killed")) == ("fail", "error")
-    assert twice("timeout", pool=Pool(POOL.target, (), shared=True)) == "error"
+    assert (twice("timeout"), twice("killed")) == ("error", "error")
+
+
+def test_a_pull_that_is_being_tried_again_is_not_stuck():
+    state = STATES["unpullable"]
+    events = [*state["events"], {"reason": "Pulling", "message": "Pulling image"}]
+    assert not standing_of(**state | {"events": events}).stuck
+
+
+def test_a_labels_name_is_no_host():
+    said = "Insufficient nvidia.com/gpu, requests.cpu=1, taint node.kubernetes.io/disk-pressure"
+    assert anonymous(said, PRIVATE) == said
 
 
 class Replay:

@@ -12,6 +12,7 @@ import pytest
 
 from support.drivers import compile_standin
 from tfmatrix.engines import host_engine
+from tfmatrix.engines.host_cache import HostCache
 from tfmatrix.engines.host_engine import HostEngine
 from tfmatrix.engines.host_shield import make_shield
 from tfmatrix.engines.jobs import SYSTEM_PATH, GpuRequest, Job, Place
@@ -138,3 +139,16 @@ def test_clean_lists_nothing_of_the_users_in_a_shared_folder(engine, tmp_path):
         ("scratch", False),
         ("cache", True),
     ]
+
+
+def test_another_nodes_scratch_stays_though_its_lock_cannot_be_seen(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFMATRIX_CACHE", str(tmp_path))
+    cache = HostCache(tmp_path)
+    theirs = cache.make_scratch()
+    (theirs / "owner").write_text("elsewhere-1-0")
+    cache.leases.close()
+    cache.remove_leftovers(tmp_path)
+    assert theirs.exists()
+    os.utime(theirs, (0, 0))
+    cache.remove_leftovers(tmp_path)
+    assert not theirs.exists()

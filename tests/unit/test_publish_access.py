@@ -121,6 +121,10 @@ def test_tokens_are_fetched_renewed_and_never_shown():
             assert tags(Login(USER, PASSWORD)) == tags(Login(identity_token="refresh")) == {*"xy"}
             with pytest.raises(HostError, match=r"401 Basic \*\*\* is wrong.\n.*docker login"):
                 tags(Login(USER, "guess"))
+            # The second page needs a new token, for which the login is read again.
+            renewed = Connection(repository, Login(USER, PASSWORD), True, True, Login)
+            with pytest.raises(HostError, match="401"):
+                Registry(renewed, ()).tags()
         finally:
             server.shutdown()
 

@@ -4,6 +4,7 @@ import io
 import json
 import threading
 from collections import Counter
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -15,14 +16,17 @@ from tfmatrix.engines.docker_images import Image
 from tfmatrix.engines.jobs import BuildFailed, EngineGone, Finished, Place
 from tfmatrix.engines.leases import Leases
 from tfmatrix.errors import HostError
+from tfmatrix.images.recipe import Recipes
 from tfmatrix.plan.disk import OVERHEAD_BYTES, estimate, installed_bytes
 from tfmatrix.plan.matrixfile import load_matrix
 from tfmatrix.plan.planner import make_plan
 from tfmatrix.records.model import Base
 from tfmatrix.records.store import read_records
 from tfmatrix.run import flow, runner, workshop
+from tfmatrix.run.components import Components
 from tfmatrix.run.errands import fetch_plan
 from tfmatrix.run.progress import Progress
+from tfmatrix.run.space import Disk
 
 GB = 10**9
 CATALOG = small_catalog()
@@ -286,6 +290,36 @@ def test_a_component_that_lost_files_is_no_fault_of_the_cell(run):
     engine.failing, engine.purged = [IDS[0]], [PARTS[IDS[0]][-1].name]
     assert run(engine, keep="none")[0][IDS[0]] == "error"
     assert "removed files" in run.written[0].message
+
+
+def test_nor_is_one_that_another_run_has_mended_meanwhile(run):
+    engine, lost = Books(), PARTS[IDS[0]][-1].name
+    engine.failing, probe = [IDS[0]], engine.run
+
+    def mended_under_it(place, job, on_line):
+        if place.image == IDS[0]:
+            engine.purged = [lost]
+            engine.install = lambda *given: (Books.install(engine, *given), engine.purged.clear())
+            recipe = Recipes(CATALOG, "docker", engine.base).make(IDS[0], PARTS[IDS[0]])
+            disk, quiet = Disk(None, engine.free_bytes), Progress(Console(file=io.StringIO()))
+            with closing(Components(engine, disk, quiet)) as other:
+                other.expect([recipe.parts])
+                other.install(recipe.parts)
+        return probe(place, job, on_line)
+
+    engine.run = mended_under_it
+    assert run(engine, keep="none")[0][IDS[0]] == "error"
+    assert engine.installs[lost] == 2
+
+
+def test_a_forced_run_keeps_no_image_that_another_host_disputes(run, monkeypatch):
+    engine = Books()
+    for token, engine.failing in (("a" * 12, [IDS[0]]), ("b" * 12, [])):
+        monkeypatch.setenv("TFMATRIX_AS_HOST", token)
+        composed, built = run(engine, force=True)
+    assert composed[IDS[0]] == "loads"
+    assert IDS[0] not in built
+    assert IDS[0] not in engine.titles()
 
 
 def test_an_image_whose_cell_failed_since_is_probed_again_before_it_is_trusted(run):

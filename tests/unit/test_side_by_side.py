@@ -12,6 +12,7 @@ import pytest
 from rich.console import Console
 from unit.test_runner import CATALOG, CELLS, GB, IDS, NAMES, PLAN, UPSTREAM, Books
 
+from support import results
 from tfmatrix.engines.jobs import Finished
 from tfmatrix.plan.disk import estimate
 from tfmatrix.probes.suite import PROBES
@@ -172,6 +173,19 @@ def test_a_model_that_rules_every_cell_out_stops_no_other(run):
     host.gpus["GPU-0"] = replace(host.gpus["GPU-0"], compute_capability="3.0")
     assert statuses(run(host)) == {("T4", 1, "pass"): len(IDS)}
     assert "K20 or its driver rules out" in run.said.getvalue()
+
+
+def test_a_gpu_that_rules_every_cell_out_is_an_error_except_for_a_shard(
+    run, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    host = Host("K20")
+    host.gpus["GPU-0"] = replace(host.gpus["GPU-0"], compute_capability="3.0")
+    with pytest.raises(flow.AllRuledOut):
+        run(host)
+    assert results.call(capsys, "run", "--results", tmp_path)[0] == 3
+    code, _, said = results.call(capsys, "run", "--results", tmp_path, "--shard=1/2")
+    assert (code, "Shard 1/2 has nothing to do" in said) == (0, True)
 
 
 def test_a_failure_on_one_gpu_or_on_two_fails_the_cell(run):

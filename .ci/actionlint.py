@@ -7,7 +7,7 @@ from pathlib import Path
 
 import rattler
 
-from tfmatrix.images.network import read_network
+from tfmatrix.network import read_network
 
 SPECS = ("actionlint==1.7.12", "shellcheck")
 

@@ -9,7 +9,7 @@ from tfmatrix.engines.docker_client import connect
 from tfmatrix.engines.docker_engine import DockerEngine
 from tfmatrix.engines.jobs import Place
 from tfmatrix.engines.options import EngineOptions
-from tfmatrix.images.network import CA_ARGUMENTS, read_network
+from tfmatrix.network import CA_ARGUMENTS, read_network
 from tfmatrix.plan.matrixfile import load_matrix
 from tfmatrix.plan.planner import make_plan
 from tfmatrix.run.events import Transcript

@@ -14,8 +14,8 @@ from tfmatrix.engines.docker_client import connect
 from tfmatrix.engines.docker_engine import DockerEngine
 from tfmatrix.engines.jobs import Job
 from tfmatrix.engines.options import EngineOptions
-from tfmatrix.images.network import read_network
 from tfmatrix.images.recipe import Recipes
+from tfmatrix.network import read_network
 from tfmatrix.plan.disk import installed_bytes
 from tfmatrix.plan.matrixfile import load_matrix
 from tfmatrix.plan.planner import make_plan

@@ -1,8 +1,10 @@
-"""Reads users' files as their editors and shells wrote them, and quotes them back safely."""
+"""Reads users' files as their editors and shells wrote them, and makes any text safe to show."""
 
 import codecs
 import difflib
+import re
 from collections.abc import Iterable
+from datetime import datetime, timezone
 from pathlib import Path
 
 from .errors import InputError
@@ -21,6 +23,9 @@ _ZEROS = {
     (False, True, False, True): "utf-16-le",
     (True, False, True, False): "utf-16-be",
 }
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+# Controls but tab and newline, direction overrides, and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def decode(data: bytes) -> str:
@@ -75,6 +80,23 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def readable(text: str) -> str:
+    """Drops colour codes, and spells out what could move a cursor or reorder a line."""
+    if text.isprintable():
+        return text
+    text = re.sub(r"\r+\n?", "\n", _COLOUR.sub("", text))
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    """For a terminal, where a new line in a name could pose as tfmatrix's own output."""
+    return " ".join(readable(text).split())
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def quoted(text: str, limit: int = 80) -> str:
     """A user's text, fit for a message."""
     return f"'{printable(text[:limit])}{'...' if len(text) > limit else ''}'"
@@ -84,3 +106,7 @@ def did_you_mean(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence with a trailing space, or nothing where no choice is close."""
     close = difflib.get_close_matches(typed[:200], list(known), n=1, cutoff=cutoff)
     return f"Did you mean {quoted(close[0], 200)}? " if close else ""
+
+
+def date(time: datetime) -> str:
+    return f"{time.astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC"

@@ -62,7 +62,7 @@ def update(
     that is missing is added. An interrupted update goes on where it stopped.
     """
     from ..catalog.update import flow  # slow to import, and `list` has no use for it
-    from ..images.network import read_network
+    from ..network import read_network
 
     if out and shipped:
         raise InputError("--out and --shipped name two places to write to.", "Give one of them.")

@@ -12,7 +12,7 @@ from ..engines.docker_engine import DockerEngine
 from ..engines.engine import Made
 from ..engines.made import CELL_IMAGE, made_on_docker, made_on_host
 from ..engines.options import EngineOptions
-from ..images.network import Network
+from ..network import Network
 from . import cluster, options
 
 

@@ -17,7 +17,7 @@ from ..catalog.store import load_catalog
 from ..errors import HostError, InputError
 from ..plan.matrixfile import load_matrix
 from ..report.document import TargetRows
-from ..report.text import one_line
+from ..text import one_line
 from ..values import Target
 from . import options
 

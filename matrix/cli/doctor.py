@@ -11,10 +11,9 @@ from ..doctor.examine import examine
 from ..doctor.host import decide_host, gather_host
 from ..doctor.model import Report
 from ..errors import InputError
-from ..images.network import read_network
+from ..network import read_network
 from ..plan.matrixfile import load_matrix
-from ..report.text import one_line
-from ..text import printable
+from ..text import one_line, printable
 from . import options
 
 

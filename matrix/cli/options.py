@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..report.text import one_line
+from ..text import one_line
 from ..values import GPU_WAIT_SECONDS, KEEPS
 
 matrix = click.option(

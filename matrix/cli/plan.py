@@ -8,14 +8,15 @@ import click
 
 from ..catalog.store import Catalog, load_catalog
 from ..errors import HostError, InputError
+from ..gpus.choice import find_gpus
+from ..gpus.model import by_model, freest_first, target_of
 from ..plan.disk import estimate
 from ..plan.matrixfile import load_matrix
 from ..plan.model import Plan, PlannedCell
 from ..plan.planner import make_plan
 from ..plan.question import typed_target
 from ..plan.shards import Shard, shard_of, shards_with_work
-from ..run.gpu_choice import find_gpus
-from ..run.gpus import by_model, freest_first, target_of
+from ..text import plural
 from ..values import Finding, Keep, Target
 from . import options
 from .shard import nothing_in
@@ -143,7 +144,7 @@ def _as_json(planned: PlannedCell) -> dict[str, Any]:
 
 
 def _running(cells: Sequence[PlannedCell]) -> Iterator[str]:
-    yield f"{_cells(len(cells))} to run:" if cells else "No cell to run."
+    yield f"{plural(len(cells), 'cell')} to run:" if cells else "No cell to run."
     width = max((len(planned.cell.id) for planned in cells), default=0)
     for planned in cells:
         remark = "  (the CUDA and cuDNN it was built with)" if planned.upstream else ""
@@ -161,7 +162,7 @@ def _ruled_out(cells: Sequence[PlannedCell], run_all: bool) -> Iterator[str]:
     for planned in cells:
         groups.setdefault(planned.findings[0], []).append(planned.cell.id)
     verb = "runs" if run_all else "would run"
-    yield f"{_cells(len(cells))} ruled out (--all {verb} those whose packages exist):"
+    yield f"{plural(len(cells), 'cell')} ruled out (--all {verb} those whose packages exist):"
     for finding, ids in list(groups.items())[:MAX_REASONS]:
         yield f"  {finding.cause}: {finding.message} {finding.remedy}"
         yield from (f"    {name}" for name in ids[:MAX_CELLS_A_REASON])
@@ -170,10 +171,6 @@ def _ruled_out(cells: Sequence[PlannedCell], run_all: bool) -> Iterator[str]:
     if len(groups) > MAX_REASONS:
         yield f"  and {len(groups) - MAX_REASONS:,} more reasons; see them with --only or --json."
     yield ""
-
-
-def _cells(count: int) -> str:
-    return f"{count:,} cell{'' if count == 1 else 's'}"
 
 
 def _gb(size: int) -> str:

@@ -7,18 +7,17 @@ import click
 
 from ..catalog.store import load_catalog
 from ..errors import HostError, InputError
+from ..gpus.choice import parse_names
 from ..interrupts import interrupt_on_signals
 from ..plan.matrixfile import load_matrix
 from ..plan.nodes import is_image_reference
 from ..records.model import Record
 from ..records.store import record_path
 from ..report.table import MEANINGS
-from ..report.text import one_line
 from ..run.foreign import probe_images
-from ..run.gpu_choice import parse_names
 from ..run.options import RunOptions
 from ..run.progress import Progress
-from ..text import quoted
+from ..text import one_line, quoted
 from . import options
 
 

@@ -20,9 +20,9 @@ from ..publish.publisher import Step
 from ..publish.repository import parse_repository
 from ..publish.tags import Move
 from ..records.publications import WITHOUT_PTXAS
-from ..report.text import one_line, plural
 from ..run.options import RunOptions
 from ..run.progress import Progress
+from ..text import one_line, plural
 from . import options
 
 

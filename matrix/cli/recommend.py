@@ -14,14 +14,14 @@ from ..advice.sources import load_table
 from ..catalog.drivers import parse_driver
 from ..catalog.store import load_catalog
 from ..errors import HostError, InputError
+from ..gpus.choice import find_gpus
+from ..gpus.model import target_of
 from ..plan.answer import Option, answer
 from ..plan.matrixfile import load_matrix
 from ..plan.question import make_question, release_of, typed_target
 from ..report.document import Row
-from ..report.text import one_line
 from ..report.words import host_named
-from ..run.gpu_choice import find_gpus
-from ..run.gpus import target_of
+from ..text import one_line
 from ..values import Target
 from . import options
 

@@ -11,7 +11,7 @@ from ..files import write_atomically
 from ..images.dockerfile import render_dockerfile
 from ..plan.matrixfile import load_matrix
 from ..plan.planner import make_plan
-from ..run.selection import runnable
+from ..plan.selection import runnable
 from . import options
 
 

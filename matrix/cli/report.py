@@ -23,7 +23,7 @@ from ..report.exports import write_exports
 from ..report.site import write_site
 from ..report.table import Table, build_table
 from ..report.terminal import print_grid
-from ..report.text import one_line
+from ..text import one_line
 from . import options
 
 

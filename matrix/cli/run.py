@@ -9,19 +9,19 @@ import click
 
 from ..catalog.store import load_catalog
 from ..engines.options import EngineOptions
+from ..gpus.choice import parse_names
 from ..images.dockerfile import checked_word
 from ..interrupts import interrupt_on_signals
 from ..plan.matrixfile import load_matrix
 from ..plan.planner import make_plan
+from ..plan.selection import runnable
 from ..plan.shards import Shard, shard_of
 from ..records.store import read_records
 from ..run.errands import fetch_plan, open_shell
 from ..run.flow import AllRuledOut, Outcome, run_plan
 from ..run.foreign import Probed, probe_images
-from ..run.gpu_choice import parse_names
 from ..run.options import RunOptions
 from ..run.progress import Progress
-from ..run.selection import runnable
 from ..values import Keep
 from . import cluster, options
 from .outcome import print_json, print_text, raise_faults

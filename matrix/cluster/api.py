@@ -11,7 +11,7 @@ import urllib3
 from kubernetes.client import ApiException, AuthorizationV1Api, BatchV1Api, CoreV1Api
 
 from ..errors import HostError
-from ..report.text import one_line
+from ..text import one_line
 from .config import find_cluster
 from .manifest import CONTAINER, MANAGED
 from .pools import PRODUCT

@@ -9,16 +9,16 @@ from ..engines.docker_engine import DockerEngine
 from ..errors import HostError, InputError
 from ..files import check_writable
 from ..plan.model import Plan
+from ..plan.selection import runnable
 from ..publish.push import Pusher
 from ..records.model import Record
-from ..report.text import plural
 from ..run.bench import Order, Trial
 from ..run.flow import Outcome, Run
 from ..run.options import RunOptions
 from ..run.progress import Progress
-from ..run.selection import runnable
 from ..run.suite import suite_job
 from ..run.workshop import open_workshop
+from ..text import plural
 from ..values import Target
 from .api import Api
 from .candidates import Candidates, open_registry

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..report.text import one_line
 from ..run.judge import Judgement, host_fault
+from ..text import one_line
 from ..values import Cause
 from .manifest import CONTAINER
 

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Mapping
 
 from ..errors import HostError
+from ..gpus.choice import local_choice
+from ..gpus.model import Gpu, Inventory, freest_first
 from ..run.events import Seen, Transcript
-from ..run.gpu_choice import local_choice
-from ..run.gpus import Gpu, Inventory, freest_first
 from ..run.hardware import HOST_REMEDY
 from ..run.judge import judge_driver
 from ..values import Cause, Frozen, Target

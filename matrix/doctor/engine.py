@@ -15,7 +15,7 @@ from ..engines import docker_client, docker_jobs
 from ..engines.jobs import Attachment, GpuRequest
 from ..errors import HostError
 from ..files import cache_folder
-from ..images.network import Network
+from ..network import Network
 from ..run.judge import RUNTIME_REMEDY
 from ..values import Frozen
 from .model import Check, note, problem

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..catalog.store import Catalog
 from ..plan.defaults import default_python, nearest
 from ..plan.rules import predict
-from ..report.text import plural
+from ..text import plural
 from ..values import Cell, major_of, minor_of
 from . import fresh, library_rules, python_rules
 from .details import details_of

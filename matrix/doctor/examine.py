@@ -16,7 +16,7 @@ from ..catalog.store import Catalog
 from ..engines.host_engine import HostEngine
 from ..engines.jobs import Finished
 from ..errors import HostError, InputError
-from ..images.network import Network
+from ..network import Network
 from ..text import quoted
 from .driver import DriverFacts, gather_driver
 from .facts import Environment, Interpreter, Loaded

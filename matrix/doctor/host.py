@@ -8,13 +8,13 @@ from ..catalog.store import Catalog
 from ..engines.host_engine import HostEngine
 from ..engines.jobs import Attachment
 from ..errors import HostError
-from ..images.network import Network
+from ..network import Network
 from ..plan.disk import estimate
 from ..plan.matrixfile import Matrix
 from ..plan.model import Plan
 from ..plan.planner import make_plan
-from ..report.text import plural
 from ..run.space import SAFE_SHARE
+from ..text import plural
 from ..values import Frozen
 from .driver import DriverFacts, check_driver, gather_driver
 from .engine import (

@@ -10,7 +10,7 @@ from requests.adapters import Retry
 
 from ..catalog.store import Catalog
 from ..catalog.update.session import open_session
-from ..images.network import Network
+from ..network import Network
 from ..values import Frozen
 from .model import Check, Diagnosis, problem
 from .waiting import Pending

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..images.network import Network
+from ..network import Network
 from .docker_client import NotInstalled, connect, wait_out_restarts
 from .docker_engine import DockerEngine
 from .engine import Engine

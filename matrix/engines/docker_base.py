@@ -10,7 +10,7 @@ from ..errors import HostError
 from ..images import labels
 from ..images.bootstrap import bootstrap, bootstrap_tool
 from ..images.dockerfile import DEFAULT_BASE
-from ..images.network import Network
+from ..network import Network
 from ..records.model import Base
 from .docker_client import FAILURES, doing, explanation
 

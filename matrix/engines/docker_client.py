@@ -14,8 +14,8 @@ import requests
 import urllib3
 
 from ..errors import HostError
-from ..images.network import without_logins
 from ..interrupts import ending
+from ..network import without_logins
 from .jobs import EngineGone
 
 # One request may wait while the engine copies or deletes gigabytes.

@@ -8,8 +8,8 @@ import docker
 
 from ..errors import HostError
 from ..images.environment import environment, image_prefixes
-from ..images.network import Network
 from ..images.recipe import Part
+from ..network import Network
 from ..records.model import Base, EngineName
 from . import docker_client, docker_jobs
 from .docker_base import debian_base, find_image

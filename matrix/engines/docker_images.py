@@ -11,9 +11,9 @@ import docker
 from ..errors import HostError
 from ..images import labels
 from ..images.dockerfile import fingerprint, render_installer, render_standin
-from ..images.network import Network
 from ..images.recipe import REPOSITORY, Part, Recipe
 from ..interrupts import ending
+from ..network import Network
 from ..records.model import Base, Subject
 from . import docker_jobs
 from .docker_builds import Builder, choose_builder

@@ -14,8 +14,8 @@ import docker
 from ..errors import HostError
 from ..images import labels
 from ..images.environment import image_prefixes
-from ..images.network import Network
 from ..images.recipe import Part
+from ..network import Network
 from .docker_client import FAILURES, doing
 from .docker_jobs import is_orphan, owned, run_job
 from .installs import check_install, install_job

@@ -19,8 +19,8 @@ from ..errors import HostError
 from ..files import cache_folder, check_writable
 from ..images.dockerfile import STANDIN_SOURCES, resource
 from ..images.environment import DRIVER_FOLDERS, environment
-from ..images.network import Network
 from ..images.recipe import Part
+from ..network import Network
 from ..records.model import EngineName
 from .engine import Installer
 from .host_cache import HostCache

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from threading import Event
 
 from ..images.dockerfile import resource
-from ..images.network import Network
 from ..images.recipe import Part
+from ..network import Network
 from .jobs import BuildFailed, Finished, Job
 
 FETCH_SECONDS = 900  # and the time that the download takes at the slowest rate

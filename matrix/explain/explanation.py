@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from ..catalog.store import Catalog
-from ..images.network import Network
-from ..report.text import one_line
+from ..network import Network
+from ..text import one_line
 from ..values import Axis, Cause, Cell, Finding, Frozen, Prediction, Target
 from .circumstances import Setup, nearest, predicted_faults, read_setup
 from .missing_kernel import OpKernels, kernels_in, list_kernels

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from ..errors import HostError
-from .network import Network
+from ..network import Network
 
 OPTIONS = ("--variant=minbase", "--include=ca-certificates,libstdc++6,zlib1g")
 # They hold the host's name, its resolver and the mirror's address.

@@ -12,10 +12,10 @@ import jinja2
 from ..catalog.model import Component, Kind
 from ..catalog.store import Catalog
 from ..errors import InputError
+from ..network import CA_ARGUMENTS
 from ..values import Cell, major_of
 from . import labels
 from .environment import environment, image_prefixes
-from .network import CA_ARGUMENTS
 
 DEFAULT_BASE = "debian:bookworm-slim"
 STANDIN_SOURCES = {"libcuda.so.1": "standin/cuda.c", "libnvidia-ml.so.1": "standin/nvml.c"}

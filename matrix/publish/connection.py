@@ -15,7 +15,7 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from ..errors import HostError
-from ..report.text import one_line
+from ..text import one_line
 from .repository import HUB, Login, Repository
 
 SECONDS = 60

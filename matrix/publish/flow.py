@@ -12,7 +12,7 @@ from ..catalog.store import Catalog
 from ..engines.docker_client import connect, doing
 from ..errors import HostError
 from ..files import check_writable
-from ..images.network import read_network
+from ..network import read_network
 from ..plan.model import Plan, PlannedCell
 from ..plan.only import select
 from ..records.model import Record

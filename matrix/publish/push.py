@@ -9,7 +9,7 @@ import docker
 from ..engines.docker_client import FAILURES, doing, explanation
 from ..engines.docker_engine import DockerEngine
 from ..errors import HostError
-from ..report.text import one_line
+from ..text import one_line
 from .connection import login_remedy
 from .repository import Login, Repository
 

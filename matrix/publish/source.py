@@ -11,14 +11,14 @@ from ..catalog.store import Catalog
 from ..engines.docker_client import doing
 from ..engines.docker_engine import DockerEngine
 from ..errors import HostError
+from ..gpus.choice import find_gpus
+from ..gpus.model import by_model, target_of
 from ..images import labels
-from ..images.network import Network
 from ..images.recipe import REPOSITORY
+from ..network import Network
 from ..plan.model import Plan
 from ..records.model import Record
 from ..run.flow import run_plan
-from ..run.gpu_choice import find_gpus
-from ..run.gpus import by_model, target_of
 from ..run.options import RunOptions
 from ..run.progress import Progress
 from .evidence import UNVERIFIED, Claim, hardware_of

@@ -7,9 +7,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from ..files import write_atomically
+from ..text import one_line, readable
 from .document import document_of, schema
 from .table import MEANINGS, Entry, Sheet, Table, gpu_sentence
-from .text import one_line, printable
 from .words import host_named, word_line
 
 MARKDOWN_ROWS = 300  # of one target; GitHub cuts a job's summary at 1 MiB
@@ -93,4 +93,4 @@ def _suite(sheet: Sheet) -> Element:
 
 
 def _xml(text: str) -> str:
-    return _NOT_XML.sub("\ufffd", printable(text))
+    return _NOT_XML.sub("\ufffd", readable(text))

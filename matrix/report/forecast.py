@@ -23,9 +23,8 @@ Contenders = list[tuple[Cell, list[Steps]]]
 KEPT_FILES = 4  # one for each catalog in use
 # What the answers are worked out by, under the package's folder.
 _SOURCES = (
-    *("plan/*.py", "catalog/*.py", "values.py"),
-    *(f"report/{name}.py" for name in ("driver_steps", "forecast", "generations")),
-    *(f"report/{name}.py" for name in ("pool", "text")),
+    *("plan/*.py", "catalog/*.py", "text.py", "values.py"),
+    *(f"report/{name}.py" for name in ("driver_steps", "forecast", "generations", "pool")),
 )
 
 

@@ -8,12 +8,12 @@ from typing import Any
 from ..catalog.store import Catalog
 from ..plan.rules import predictor
 from ..records.model import Record, Subject
+from ..text import date
 from ..values import AXES, Cell
 from .bands import is_drawn
 from .pool import Pool, shown
 from .snippets import Snippets
 from .table import Entry, Table
-from .text import date
 from .words import host_named
 
 LOG_END = 8000  # characters

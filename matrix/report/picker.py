@@ -7,12 +7,12 @@ from ..advice.passes import passes_for
 from ..catalog.drivers import older_than
 from ..catalog.gpu_names import card_name
 from ..catalog.store import Catalog
+from ..text import readable
 from ..values import Target, version_key
 from .document import TargetRows, row_of
 from .driver_steps import Edge, Stairs, edge_after, edge_at, lean, spelled
 from .pool import Pool
 from .table import Sheet, Table
-from .text import printable
 
 
 def measured_answers(table: Table, catalog: Catalog, pool: Pool) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def measured_answers(table: Table, catalog: Catalog, pool: Pool) -> dict[str, An
     passed = {key: own for key, own in sheets.items() if any("pass" in s.counts for s in own)}
     places = {sheet.id: place for place, sheet in enumerate(table.sheets)}
     catalog = lean(catalog) if passed else catalog
-    return {printable(key): _tables(key, own, places, catalog, pool) for key, own in passed.items()}
+    return {readable(key): _tables(key, own, places, catalog, pool) for key, own in passed.items()}
 
 
 def _tables(
@@ -82,4 +82,4 @@ def _tables(
 
     # A card's own results outrank its siblings', which matters only where it has some.
     cards = sorted({card_name(target.gpu) or "" for target in ran})
-    return {printable(card): table(card or None) for card in ("", *(cards if cards[1:] else ()))}
+    return {readable(card): table(card or None) for card in ("", *(cards if cards[1:] else ()))}

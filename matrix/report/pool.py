@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Iterable
 
+from ..text import readable
 from ..values import Finding, Prediction
-from .text import printable
 
 
 class Pool:
@@ -27,5 +27,5 @@ class Pool:
 def shown(value: object) -> object:
     """The value, with its text made safe to show."""
     if isinstance(value, str):
-        return printable(value)
+        return readable(value)
     return [shown(each) for each in value] if isinstance(value, tuple) else value

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from ..catalog.gpu_names import card_name
 from ..catalog.store import Catalog
 from ..files import write_atomically
+from ..text import date, plural, readable
 from ..values import Cell, minor_of, version_key
 from . import bands, generations
 from .forecast import forecast
@@ -22,7 +23,6 @@ from .picker import measured_answers
 from .pool import shown
 from .snippets import ID_PLACEHOLDER
 from .table import MEANINGS, Entry, Sheet, Table, cells_on_gpu, gpu_sentence
-from .text import date, plural, printable
 from .words import word_line
 
 STYLES = ("page.css", "marks.css", "grid.css", "cell.css")
@@ -113,7 +113,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: readable(value) if type(value) is str else value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

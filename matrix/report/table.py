@@ -13,8 +13,8 @@ from ..records.model import Record, Status
 from ..records.publications import Publication
 from ..records.store import Problem
 from ..records.verdicts import Verdict, derive_verdicts
+from ..text import plural
 from ..values import Cell, Finding, Prediction, Target, version_key
-from .text import plural
 
 State = Status | Literal["disputed", "not run", "ruled out"]
 

@@ -8,9 +8,9 @@ from rich.table import Table as Columns
 from rich.text import Text
 
 from ..records.model import Record
+from ..text import one_line, plural
 from .grids import Grid, grids_of
 from .table import MEANINGS, Entry, Sheet, State, Table, build_table, gpu_sentence
-from .text import one_line, plural
 from .words import word_line
 
 STYLES: dict[State, str] = {

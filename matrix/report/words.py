@@ -1,7 +1,7 @@
 """Each host's side of a dispute, as a line of text."""
 
 from ..records.model import Record
-from .text import date
+from ..text import date
 
 
 def host_named(token: str | None) -> str:

@@ -6,10 +6,10 @@ from ..catalog.store import Catalog
 from ..errors import HostError, InputError
 from ..plan.disk import OVERHEAD_BYTES, installed_bytes
 from ..plan.model import Plan
+from ..plan.selection import runnable
 from .bench import Order
 from .options import RunOptions
 from .progress import Progress
-from .selection import runnable
 from .suite import expectations
 from .workshop import open_workshop
 

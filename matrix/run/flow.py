@@ -10,6 +10,7 @@ from ..errors import HostError, InputError
 from ..files import check_writable
 from ..plan.model import Plan, PlannedCell
 from ..plan.planner import plan_for
+from ..plan.selection import runnable
 from ..records.model import Record, Status
 from ..values import Target
 from .bench import Bench
@@ -17,7 +18,6 @@ from .history import History
 from .options import RunOptions
 from .progress import Progress
 from .runner import Runner
-from .selection import runnable
 from .suite import suite_hash
 from .work import Assignment, Courier, Work
 from .workshop import Workshop, open_workshop

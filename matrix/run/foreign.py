@@ -15,7 +15,7 @@ from ..errors import InputError, TfmatrixError
 from ..files import check_writable
 from ..images import labels
 from ..images.dockerfile import fingerprint
-from ..images.network import read_network
+from ..network import read_network
 from ..plan.additions import Script
 from ..records.model import Record, Subject
 from ..values import minor_of

@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from ..engines.engine import Engine
 from ..engines.jobs import Attachment, EngineGone, GpuRequest, Job, Place
 from ..errors import HostError
+from ..gpus import inventory
+from ..gpus.model import Gpu, Inventory
 from ..values import Target
-from . import inventory
 from .events import Transcript
-from .gpus import Gpu, Inventory
 from .judge import RUNTIME_REMEDY, Judgement, host_fault, judge_driver
 from .suite import context_job
 

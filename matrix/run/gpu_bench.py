@@ -7,12 +7,12 @@ from threading import Event
 
 from ..engines.jobs import Finished, GpuRequest, Job, Place
 from ..errors import HostError
+from ..gpus.model import Gpu
 from ..values import Target
 from .bench import Order, Trial
 from .events import Seen, Transcript
 from .gpu_access import Access
 from .gpu_pool import GpuPool, Unavailable
-from .gpus import Gpu
 from .judge import LOADER, Judgement, host_fault, judge
 from .seats import Seats
 from .suite import MIRRORED, MULTI_GPU, NCCL

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from threading import Event, Lock
 
 from ..engines.leases import Leases
-from .gpus import Gpu, freest_first
+from ..gpus.model import Gpu, freest_first
 
 POLL_SECONDS = 2
 Look = Callable[[], Sequence[Gpu]]  # the host's GPUs as they are now

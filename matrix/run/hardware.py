@@ -7,14 +7,14 @@ from functools import cached_property
 from ..engines.engine import Engine
 from ..engines.jobs import GpuRequest, Place
 from ..errors import HostError
+from ..gpus.choice import local_choice, named
+from ..gpus.model import OR_WITHOUT, Gpu, Inventory, by_model, freest_first, target_of
 from ..records.hosts import host_token
 from ..values import Target
 from .bench import CpuBench
 from .gpu_access import Access, Checked, remote_inventory
 from .gpu_bench import GpuBench
-from .gpu_choice import local_choice, named
 from .gpu_pool import GpuPool
-from .gpus import OR_WITHOUT, Gpu, Inventory, by_model, freest_first, target_of
 from .judge import RUNTIME_REMEDY, Judgement
 from .options import RunOptions
 from .progress import Progress

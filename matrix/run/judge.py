@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from ..catalog.drivers import DRIVER_LIBRARIES
 from ..engines.jobs import KILLED, BuildFailed, Finished
 from ..errors import HostError
+from ..gpus.model import has_room
 from ..records.model import ProbeResult, Record, Stage, Status
 from ..values import Cause
 from .causes import DISK_FULL, cause_in, host_sign_in, remedy_for
 from .events import Seen, Transcript
-from .gpus import has_room
 
 LOADER = "libraries"
 INSTALLER_UNUSABLE = 65  # install.py's exit code when the packages themselves are at fault

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
-from ..report.text import one_line, printable
+from ..text import one_line, readable
 
 QUIET_SECONDS = 10  # the least time between two lines of detail in a log
 
@@ -42,7 +42,7 @@ class Progress:
 
     def say(self, text: str) -> None:
         """A line that stays."""
-        self._console.print(Text(printable(text)), soft_wrap=True)
+        self._console.print(Text(readable(text)), soft_wrap=True)
 
     def show(self, activity: str) -> None:
         """What is going on now."""

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..catalog.store import Catalog
-from ..images.network import without_logins
+from ..network import without_logins
 from ..plan.additions import Script
 from ..records.model import ProbeResult, Record, RecordedCell, Subject
 from ..records.store import new_run_id

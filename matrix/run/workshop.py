@@ -10,8 +10,8 @@ from ..engines.engine import Engine
 from ..engines.jobs import BuildFailed, Place
 from ..errors import InputError
 from ..files import cache_folder, remove_partial
-from ..images.network import Network, read_network
 from ..images.recipe import Part, Recipe, Recipes
+from ..network import Network, read_network
 from ..plan.model import PlannedCell
 from ..records.store import remove_unfinished
 from .bench import CpuBench

@@ -15,8 +15,8 @@ from tfmatrix.engines.docker_engine import DockerEngine
 from tfmatrix.engines.docker_jobs import run_job
 from tfmatrix.engines.jobs import Job, Place
 from tfmatrix.engines.options import EngineOptions
-from tfmatrix.images.network import Network
 from tfmatrix.images.recipe import Recipes
+from tfmatrix.network import Network
 from tfmatrix.probes.suite import PROBES
 from tfmatrix.records.store import read_records
 from tfmatrix.run.suite import probe_files

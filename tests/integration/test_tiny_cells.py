@@ -14,7 +14,7 @@ from support.tiny import CUDA, CUDNN, IMPORT_FAILS, NEEDS_MORE, PASSWORD, WRONG_
 from tfmatrix.engines.docker_base import BOOTSTRAPPED
 from tfmatrix.images import labels
 from tfmatrix.images.dockerfile import DEFAULT_BASE
-from tfmatrix.images.network import read_network
+from tfmatrix.network import read_network
 
 CHECKOUT = Path(__file__).parents[2]
 CELL = f"tf{IMPORT_FAILS}-cuda{CUDA}-cudnn{CUDNN}-py3.11"

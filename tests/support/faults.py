@@ -255,7 +255,7 @@ class Rig:
         """The installer's image has Debian's Python."""
         script = (
             "from tfmatrix.engines.choose import *\n"
-            "from tfmatrix.images.network import read_network\n"
+            "from tfmatrix.network import read_network\n"
             "engine = open_engine(EngineOptions('docker'), read_network(), print)\n"
             f"engine.client.api.tag(engine.images.installer().id, {BASE!r})\n"
             "engine.standin(), engine.close()"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import rattler
 
-from tfmatrix.images.network import read_network
+from tfmatrix.network import read_network
 
 # Later kubelets ask more of containerd than Debian 12's has.
 SPECS = ("kubernetes-server==1.31.4", "etcd==3.4.16")

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
 from support import catalogs
-from tfmatrix.images.network import read_network
+from tfmatrix.network import read_network
 
 PASSWORD = "s3cret-of-the-index"
 CUDA, CUDNN = "12.99.0", "9.99.0"

@@ -7,7 +7,7 @@ from tfmatrix.catalog.update import flow
 from tfmatrix.catalog.update.releases import Releases
 from tfmatrix.catalog.update.session import is_trusted
 from tfmatrix.errors import HostError
-from tfmatrix.images.network import Network
+from tfmatrix.network import Network
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import pytest
 
 from support.binaries import fat_binary, library, tensorflow_files
 from support.package_index import serving
+from tfmatrix import network
 from tfmatrix.catalog.kernels import kernels_path, load_kernels
 from tfmatrix.catalog.store import Folder, load_catalog
 from tfmatrix.cli.main import main
-from tfmatrix.images import network
 from tfmatrix.values import Cell
 
 HEADER = b"#define CUDNN_MAJOR 9\n#define CUDNN_MINOR 3\n#define CUDNN_PATCHLEVEL 0\n"

@@ -18,8 +18,8 @@ from tfmatrix.doctor.facts import (
     Loaded,
 )
 from tfmatrix.doctor.needs import needs_of, nvidia_pins, part_of
+from tfmatrix.gpus.model import Gpu
 from tfmatrix.run.events import Seen
-from tfmatrix.run.gpus import Gpu
 
 CATALOG = load_catalog()
 SITE = "/srv/env/lib/python3.11/site-packages"

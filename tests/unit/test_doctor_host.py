@@ -16,10 +16,10 @@ from tfmatrix.doctor.driver import DriverFacts
 from tfmatrix.doctor.engine import EngineFacts
 from tfmatrix.doctor.host import HostFacts, decide_host
 from tfmatrix.doctor.indexes import IndexFacts, check_indexes, gather_indexes
-from tfmatrix.images.network import Network
+from tfmatrix.gpus.model import Gpu
+from tfmatrix.network import Network
 from tfmatrix.plan.matrixfile import load_matrix
 from tfmatrix.run.events import Seen
-from tfmatrix.run.gpus import Gpu
 
 CATALOG, MATRIX = load_catalog(), load_matrix("default")
 DOCKER, ABSENT = EngineFacts(kind="docker", version="27.1"), EngineFacts(kind="absent")

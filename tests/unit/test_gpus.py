@@ -14,10 +14,10 @@ from support.many_gpus import LOST, SPLIT, Card, uuid_of, write_driver
 from tfmatrix.engines.docker_jobs import gpu_settings
 from tfmatrix.engines.jobs import GpuRequest
 from tfmatrix.errors import HostError, InputError
-from tfmatrix.run import inventory
+from tfmatrix.gpus import inventory
+from tfmatrix.gpus.choice import local_choice, parse_names
+from tfmatrix.gpus.model import Gpu, Inventory, by_model, target_of
 from tfmatrix.run.gpu_access import Access
-from tfmatrix.run.gpu_choice import local_choice, parse_names
-from tfmatrix.run.gpus import Gpu, Inventory, by_model, target_of
 
 GIB = 1 << 30
 CARDS = (

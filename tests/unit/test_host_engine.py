@@ -18,7 +18,7 @@ from tfmatrix.engines.host_shield import make_shield
 from tfmatrix.engines.jobs import SYSTEM_PATH, GpuRequest, Job, Place
 from tfmatrix.engines.made import made_on_host
 from tfmatrix.errors import HostError
-from tfmatrix.images.network import Network
+from tfmatrix.network import Network
 
 PLACE = Place(variables={"PATH": SYSTEM_PATH})
 

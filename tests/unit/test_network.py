@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tfmatrix.errors import InputError
-from tfmatrix.images.network import CA_CHUNK, Network, read_network
+from tfmatrix.network import CA_CHUNK, Network, read_network
 
 
 def pem(body, kind="CERTIFICATE"):

@@ -10,15 +10,15 @@ from dataclasses import replace
 
 import pytest
 from rich.console import Console
-from unit.test_runner import CATALOG, CELLS, GB, IDS, NAMES, PLAN, UPSTREAM, Books
 
 from support import results
+from support.books import CATALOG, CELLS, GB, IDS, NAMES, PLAN, UPSTREAM, Books
 from tfmatrix.engines.jobs import Finished
+from tfmatrix.gpus.model import Gpu, Inventory
 from tfmatrix.plan.disk import estimate
 from tfmatrix.probes.suite import PROBES
 from tfmatrix.records.store import read_records
 from tfmatrix.run import flow, gpu_pool, hardware, workshop
-from tfmatrix.run.gpus import Gpu, Inventory
 from tfmatrix.run.progress import Progress
 from tfmatrix.run.seats import cells_in_memory
 from tfmatrix.run.suite import MULTI_GPU

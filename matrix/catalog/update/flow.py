@@ -8,7 +8,7 @@ from functools import partial
 from pydantic import ValidationError
 
 from ...errors import HostError, InputError, TfmatrixError
-from ...images.network import Network
+from ...network import Network
 from ...values import major_of, version_key
 from ..model import TensorFlow
 from ..store import Folder, shipped_folder

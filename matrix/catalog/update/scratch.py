@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ...images.network import Network
+from ...network import Network
 
 PREFIX = "tfmatrix-catalog-"
 

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 import yaml
 
-from ..errors import InputError
+from .errors import InputError
 
 PROXY_NAMES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 CA_NAMES = ("PIP_CERT", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE", "CURL_CA_BUNDLE")

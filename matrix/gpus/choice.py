@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from ..errors import HostError, InputError
 from ..text import quoted
-from .gpus import OR_WITHOUT, Gpu, Inventory, by_model
+from .model import OR_WITHOUT, Gpu, Inventory, by_model
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"
 _NAME = re.compile(r"\d{1,4}(:\d{1,2})?|(GPU|MIG)-[\w/-]{1,100}", re.ASCII | re.IGNORECASE)

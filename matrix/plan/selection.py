@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ..catalog.store import Catalog
 from ..errors import InputError
-from ..plan.model import Plan, PlannedCell
+from .model import Plan, PlannedCell
 
 
 def runnable(

@@ -17,7 +17,7 @@ PCI_DEVICES = Path("/sys/bus/pci/devices")
 
 
 def take(pci_devices: Path = PCI_DEVICES) -> dict[str, Any]:
-    """In the shape of `gpus.Inventory`."""
+    """In the shape of `model.Inventory`."""
     found: dict[str, Any] = {"gpus": [], "unusable": [], "wsl": os.path.exists("/dev/dxg")}
     try:
         pynvml.nvmlInit()

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from ..catalog.store import Catalog
+from ..engines.choose import open_engine
 from ..engines.docker_base import find_image
-from ..engines.docker_client import connect, doing
+from ..engines.docker_client import doing
 from ..engines.docker_engine import DockerEngine
 from ..engines.jobs import GpuRequest, Place
 from ..errors import InputError, TfmatrixError
@@ -18,6 +19,7 @@ from ..images.dockerfile import fingerprint
 from ..network import read_network
 from ..plan.additions import Script
 from ..records.model import Record, Subject
+from ..records.store import remove_unfinished
 from ..values import minor_of
 from .attempt import Attempt
 from .gpu_bench import GpuBench
@@ -52,8 +54,11 @@ def probe_images(
         )
     network = read_network()
     check_writable(options.results)
-    with closing(DockerEngine(connect(), network, options.engine, progress.say)) as engine:
+    opened = open_engine(replace(options.engine, engine="docker"), network, progress.say)
+    with closing(opened) as engine:
+        assert isinstance(engine, DockerEngine)
         engine.remove_leftovers()
+        remove_unfinished(options.results)
         hardware, probed = Hardware(engine, options, progress), Probed()
         for number, reference in enumerate(references, start=1):
             find = partial(_attempt, engine, reference, python, catalog, progress)

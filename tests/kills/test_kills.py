@@ -44,6 +44,18 @@ def kill(rig, aim, chance):
     return seen
 
 
+def interrupt(rig, aim, chance):
+    """As `kill`, with Ctrl-C. The run itself must tidy up, and record no error."""
+    run, wait = rig.start(), chance.uniform(0, LONGEST_WAIT[aim])
+    run.until(lambda: aim in rig.phases(run))
+    time.sleep(wait)
+    seen = rig.phases(run)
+    run.signal(signal.SIGINT)
+    run.ends(130)
+    until(lambda: not rig.leftovers(), "it to tidy up")
+    return seen
+
+
 def table(rig):
     """Less what differs between any two runs: the times, and the ids of records and images."""
 
@@ -58,20 +70,28 @@ def table(rig):
 
 
 def test_fifty_kills(rig):
+    plan = aims(random.Random(SEED), builds=bool(rig.dockerd))
+    assert len(plan) == KILLS
+    disturb(rig, plan, kill, LEAST)
+
+
+def test_ctrl_c_at_random_moments(rig):
+    disturb(rig, ["fetch"] * 5 + ["probe"] * 5 + ["build"] * 5 * bool(rig.dockerd), interrupt, 2, 5)
+
+
+def disturb(rig, plan, end, least, releases=13):
     chance, landed = random.Random(SEED), Counter()
     slow = f"import time; time.sleep({LAG_SECONDS})"
-    code = ["raise ImportError('this one fails')", *[slow] * 12]
-    rig.matrix(13, 3, keep="best" if rig.dockerd else "none", code=code, failing=[0])
+    code = ["raise ImportError('this one fails')", *[slow] * (releases - 1)]
+    rig.matrix(releases, 3, keep="best" if rig.dockerd else "none", code=code, failing=[0])
     rig.index.trouble = lambda *_: time.sleep(LAG_SECONDS)
-    plan = aims(chance, builds=bool(rig.dockerd))
-    assert len(plan) == KILLS
     for aim in plan:
-        seen = kill(rig, aim, chance)
+        seen = end(rig, aim, chance)
         landed[aim if aim in seen else min(seen, default="between")] += 1
         rig.records()
         until(lambda: not rig.processes(), "the run's processes to end with it")
     print(f"The kills landed in: {dict(landed)}")
-    assert min(landed[phase] for phase in plan) >= LEAST
+    assert min(landed[phase] for phase in plan) >= least
     before = len(rig.records())
     rig.recovers()
     assert len(rig.records()) > before, "The kills left no work."

@@ -18,7 +18,7 @@ from ..errors import HostError, InputError
 from ..plan.matrixfile import load_matrix
 from ..report.document import TargetRows
 from ..text import one_line
-from ..values import Target
+from ..values import Target, version_key
 from . import options
 
 
@@ -73,7 +73,15 @@ def _pairs(
 ) -> Iterator[Pair]:
     # A folder may be called 535, and then it wins.
     if not any(map(os.path.exists, (old, new))) and all(map(_is_driver, (old, new))):
-        return pair_drivers(load(table), parse_driver(old), parse_driver(new))
+        targets = load(table)
+        if pairs := list(pair_drivers(targets, parse_driver(old), parse_driver(new))):
+            return iter(pairs)
+        drivers = {each.target.driver for each in targets if each.target and each.target.driver}
+        known = ", ".join(sorted(drivers, key=version_key))
+        raise InputError(
+            f"Nothing in these results ran on driver {old.strip()}.",
+            f"They have: {known}." if known else "None is from a GPU. Name others with --results.",
+        )
     return pair_results(load(old), load(new))
 
 

@@ -16,7 +16,7 @@ from ..files import remove_partial, write_atomically
 from .model import FORMAT, Record
 
 MAX_BYTES = 8 * 2**20
-_RESTORE = "Restore it from git, or delete it and run the cell again."
+_RESTORE = "Copy it again or restore it from git, or else delete it and run the cell again."
 _MOVE_OUT = "Move it out of the records folder."
 
 

@@ -73,6 +73,8 @@ def test_the_gate_stays_shut_when_there_is_nothing_to_compare(sides, tmp_path, c
     for args, said in (
         ((sides[0], tmp_path / "empty"), "both sides"),
         (("550", "570", "--results", sides[0]), "both sides"),
+        (("555", "570", "--results", sides[0]), "driver 555.\nThey have: 550.54.15."),
+        (("550", "570", "--results", tmp_path / "empty"), "None is from a GPU"),
         ((sides[0], tmp_path / "typo"), "does not exist"),
     ):
         code, _, err = call(capsys, "diff", *args)

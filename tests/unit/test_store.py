@@ -82,6 +82,7 @@ def test_run_ids_sort_by_time_and_differ():
     [
         (lambda text: text[:100], "cut short"),
         (lambda text: "", "cut short"),
+        (lambda text: text[:-9], "Copy it again"),
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: "[1]", "not a tfmatrix record"),
         (lambda text: '{"name": "x"}', "not a tfmatrix record"),

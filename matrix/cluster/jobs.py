@@ -41,6 +41,7 @@ class Jobs:
         self._slots = BoundedSemaphore(options.parallelism)
         self._names: dict[tuple[str, Target], str] = {}
         self._found: dict[str, Object] = {}  # by name
+        self._nodes: set[str] = set()  # whose tokens have been said
         self._lost: HostError | None = None  # once set, no further image is worth a build
         self.unfinished: set[str] = set()  # the names of those that are in the cluster now
         there = {job["metadata"]["name"]: job for job in api.jobs()}
@@ -94,6 +95,9 @@ class Jobs:
             earlier = order.earlier if _run_before(order) == _note(job, EARLIER) else None
             trial = trial_of(ending, job, pool, earlier, self._private(node))
             host = host_token(node) if node else None
+            if host and node not in self._nodes:
+                self._nodes.add(node)
+                self._shop.progress.say(f"The node {node} is host {host} in the records.")
             return replace(trial, host=host, recorded=self._removal(job, stack.pop_all()))
 
     def _take_over(self, job: Object, pool: Pool) -> None:

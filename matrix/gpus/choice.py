@@ -58,13 +58,13 @@ def local_choice(found: Inventory, names: Sequence[str], or_else: str = OR_WITHO
 
 
 def named(found: Inventory, names: Sequence[str]) -> list[Gpu]:
-    if not names or "all" in names:
+    if not (names and (found.gpus or found.unusable)) or "all" in names:
         return list(found.gpus)
     for name in names:
         if why := dict(found.unusable).get(name):
             raise HostError(f"GPU {name} cannot be used. {why}.", "Leave it out of --gpus.")
         if not _matches(found.gpus, name):
-            listed = ", ".join(f"{gpu.index} ({gpu.name})" for gpu in found.gpus) or "none"
+            listed = ", ".join(f"{gpu.index} ({gpu.name})" for gpu in found.gpus)
             raise InputError(
                 f"--gpus: {quoted(name)} does not name one GPU. The host has: {listed}.",
                 "Give an index, UUID or MIG id from `nvidia-smi -L`. It is not a count.",

@@ -70,7 +70,7 @@ def refused(monkeypatch, folder, code, vendor, kind):
 @pytest.mark.parametrize("device", [("0x8086", "0x030000"), ("0x10de", "0x040300")])
 def test_no_driver_and_no_nvidia_card_is_no_gpu(monkeypatch, tmp_path, device):
     found = refused(monkeypatch, tmp_path, pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, *device)
-    assert local_choice(found, ()) == []
+    assert local_choice(found, ()) == local_choice(found, ("0",)) == []
 
 
 @pytest.mark.parametrize(

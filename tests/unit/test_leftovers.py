@@ -41,6 +41,7 @@ def test_a_process_has_ended_once_it_is_a_zombie():
         ("jit-cache", False),
         ("", False),
     ],
+    ids=["own", "earlier form", "reused", "elsewhere", "no process", "empty"],
 )
 def test_an_id_alone_does_not_name_a_process(owner, ended):
     assert has_ended(owner) is ended

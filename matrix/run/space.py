@@ -79,9 +79,11 @@ class Disk:
             if self._leased:
                 remedy = "Run again when it has ended, or raise --max-disk."
                 raise Crowded("Another run is using the disk that this cell needs.", remedy)
+        free = self._free_bytes()
+        left = "" if free is None else f", and {free / 1e9:.1f} GB are free"
         raise HostError(
             f"The cell needs {(whole + OVERHEAD_BYTES) / 1e9:.1f} GB of disk, and there is no "
-            f"room: the budget is {self.budget / 1e9:.1f} GB.",
+            f"room: the budget is {self.budget / 1e9:.1f} GB{left}.",
             "Free some of the engine's disk, or raise --max-disk.",
         )
 

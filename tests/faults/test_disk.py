@@ -9,7 +9,7 @@ from support.dockerd import Dockerd
 from support.faults import full, own_disk
 from support.fixtures import on_docker, on_host, scratch_folder
 
-WRITE = "import tempfile; tempfile.TemporaryFile(buffering=0).write(b'1')"
+WRITE = "import os; open(os.environ['TMPDIR'] + '/mine', 'wb', 0).write(b'1')"
 
 
 @pytest.fixture(scope="module")

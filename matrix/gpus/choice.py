@@ -58,7 +58,8 @@ def local_choice(found: Inventory, names: Sequence[str], or_else: str = OR_WITHO
 
 
 def named(found: Inventory, names: Sequence[str]) -> list[Gpu]:
-    if not (names and (found.gpus or found.unusable)) or "all" in names:
+    has_none = not (found.gpus or found.unusable)  # which the caller says more clearly
+    if not names or "all" in names or has_none:
         return list(found.gpus)
     for name in names:
         if why := dict(found.unusable).get(name):

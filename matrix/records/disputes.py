@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..text import plural
 from .hosts import AS_HOST
 from .model import Record
 
@@ -15,7 +16,7 @@ class Dispute:
     @property
     def message(self) -> str:
         counts = Counter(word.status for word in self.words)
-        sides = (f"`{status}` on {n} host{'s' * (n > 1)}" for status, n in counts.items())
+        sides = (f"`{status}` on {plural(n, 'host')}" for status, n in counts.items())
         return f"Hosts disagree, with the same components and probes: {', '.join(sides)}."
 
     @property

@@ -61,7 +61,7 @@ class GpuPool:
         self._freed.clear()
         with self._books:
             total, idle = len(self._uuids), [u for u in self._uuids if u not in self._in_use]
-            claimed = [uuid for uuid in idle if self._leases.claim(_key(uuid))]
+            claimed = [uuid for uuid in idle if self._leases.claim(uuid)]
             self._in_use.update(claimed)
         chosen: list[Gpu] = []
         try:
@@ -87,8 +87,4 @@ class GpuPool:
         with self._books:
             self._in_use.difference_update(uuids)
             for uuid in uuids:
-                self._leases.release(_key(uuid))
-
-
-def _key(uuid: str) -> str:
-    return uuid.replace("/", "-")  # drivers before 470 have slashes in an instance's id
+                self._leases.release(uuid)
